@@ -1,0 +1,30 @@
+/* Exponential and logarithm of vectors, to a few units in the last place. */
+#ifndef FOVEAL_SIMD_MATH_H
+#define FOVEAL_SIMD_MATH_H
+
+#include "simd.h"
+
+/* ln 2 in two parts, the first with so few bits that multiples of it are exact. */
+#define FV_LN2_HIGH 0.693359375f
+#define FV_LN2_LOW -2.12194440e-4f
+
+/* Gives 0 below about -87.7 and for NaN, and stays finite above 88. */
+FV_INLINE vf vf_exp(vf x) {
+    x = vf_clamp(x, -88, 88);
+    vi twos = vi_round(x * 1.44269504f);
+    vf r = x - vf_from(twos) * FV_LN2_HIGH - vf_from(twos) * FV_LN2_LOW;
+    vf series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+    return series * (vf)((twos + 127) << 23);
+}
+
+/* For normal, positive x. With x = m 2^e and m near 1, ln m = 2 artanh((m - 1) / (m + 1)). */
+FV_INLINE vf vf_log(vf x) {
+    const int32_t root_half = 0x3F3504F3;
+    vi twos = (vi)((vu)x - root_half) >> 23;
+    vf m = (vf)((vu)x - ((vu)twos << 23));
+    vf s = (m - 1) / (m + 1), s2 = s * s;
+    vf series = s * (2 + s2 * (2.f / 3 + s2 * (2.f / 5 + s2 * (2.f / 7 + s2 * (2.f / 9)))));
+    return series + vf_from(twos) * FV_LN2_LOW + vf_from(twos) * FV_LN2_HIGH;
+}
+
+#endif

@@ -1,0 +1,7 @@
+/* Losses. */
+#ifndef FOVEAL_LOSS_H
+#define FOVEAL_LOSS_H
+
+#include "../core/core.h"
+
+#endif

@@ -1,0 +1,23 @@
+"""Small visual recognisers: train in minutes, ship one ONNX file."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from foveal.errors import FovealError
+
+if TYPE_CHECKING:
+    from foveal.kernels import set_threads
+
+__all__ = ["FovealError", "set_threads"]
+
+# Public names load on first use, so that importing foveal costs nothing and predicting never imports torch.
+_HOMES = {"Drawings": "drawings", "load": "runtime", "set_threads": "kernels", "train": "api"}
+_SUBMODULES = ("kernels", "losses", "mesh")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"foveal.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"foveal.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'foveal' has no attribute {name!r}")

@@ -1,0 +1,50 @@
+"""Builds csrc/ into one extension, with each kernel compiled once per instruction set."""
+
+import os
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# No fast-math, which would let the compiler reorder sums; these only allow fused multiply-add and inline square roots.
+FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-Wall", "-Wextra"]
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+X86_TARGETS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
+
+SOURCES = sorted(Path("csrc").rglob("*.c"))
+HEADERS = sorted(Path("csrc").rglob("*.h"))
+
+
+class BuildKernels(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        jobs = [(source, "baseline", FLAGS) for source in SOURCES]
+        # On macOS the platform name describes the interpreter, which may be universal; ARCHFLAGS names the target.
+        if "x86_64" in (os.environ.get("ARCHFLAGS") or sysconfig.get_platform()):
+            kernels = [source for source in SOURCES if "FV_KERNEL(" in source.read_text(encoding="utf-8")]
+            for target, flags in X86_TARGETS.items():
+                jobs += [(source, target, [*FLAGS, *flags, f"-DFV_TARGET={target}"]) for source in kernels]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            extension.extra_objects = list(pool.map(lambda job: self.compile_if_stale(*job), jobs))
+        super().build_extension(extension)
+
+    def compile_if_stale(self, source: Path, target: str, flags: list[str]) -> str:
+        folder = str(Path(self.build_temp, target))
+        (built,) = self.compiler.object_filenames([str(source)], output_dir=folder)
+        inputs = [source, *(header for header in HEADERS if header.parent.name in ("core", source.parent.name))]
+        if self.force or not os.path.exists(built) or os.path.getmtime(built) < max(map(os.path.getmtime, inputs)):
+            self.compiler.compile([str(source)], output_dir=folder, extra_postargs=flags)
+        return built
+
+
+native = Extension(
+    "foveal.kernels._native",
+    ["pysrc/foveal/kernels/_native.pyx"],
+    include_dirs=["csrc"],
+    depends=[str(path) for path in SOURCES + HEADERS],
+    libraries=["m", "pthread"],
+    extra_compile_args=["-O1", "-g0"],  # the bindings are glue, and slow to optimise
+)
+setup(ext_modules=cythonize([native], build_dir="build"), cmdclass={"build_ext": BuildKernels})
