@@ -1,0 +1,239 @@
+/* The focal loss in two passes. The first checks and counts the labels, which fixes every weight, so that the second
+ * can write the finished gradient as it goes. */
+#include <stdlib.h>
+
+#include "../core/dispatch.h"
+#include "../core/parallel.h"
+#include "focal_terms.h"
+#include "loss.h"
+
+enum { VECTORS_PER_BLOCK = 1024 };
+
+/* A block's tally is these, then each class's count if the balance needs them. */
+enum { LOSS, LABELLED, BACKGROUND, CLASS_COUNTS };
+
+typedef struct {
+    fv_focal_options options;
+    float *losses, *gradient;
+    const float *logits;
+    const void *target;
+    /* Samples lie in runs: all the rows, or one image's positions. A block is part of one run. */
+    size_t run_length, block_length, blocks_per_run;
+    size_t counted_classes;
+    double *tallies; /* [blocks, CLASS_COUNTS + counted_classes] */
+    float *weights;  /* [classes] */
+    float background_weight, scale;
+} focal_job;
+
+/* The samples that remain in a block: the first one's number, its first logit's offset, and how many there are. */
+typedef struct {
+    size_t sample, offset, count;
+} cursor;
+
+FV_INLINE cursor block_start(const focal_job *job, size_t block) {
+    size_t run = block / job->blocks_per_run, first = block % job->blocks_per_run * job->block_length;
+    size_t classes = job->options.classes, before = run * job->run_length;
+    size_t offset = before * classes + first * (job->options.positions == 1 ? classes : 1);
+    return (cursor){before + first, offset, fv_min(job->block_length, job->run_length - first)};
+}
+
+FV_INLINE cursor next_tile(const fv_focal_options *o, cursor at) {
+    size_t step = fv_min(at.count, LANES);
+    return (cursor){at.sample + step, at.offset + step * (o->positions == 1 ? o->classes : 1), at.count - step};
+}
+
+FV_INLINE double *tally_of(const focal_job *job, size_t block) {
+    return job->tallies + block * (CLASS_COUNTS + job->counted_classes);
+}
+
+static void read_floats(vf *tile, const float *from, const fv_focal_options *o, size_t count) {
+    if (o->positions == 1) tile_read(tile, from, o->classes, count);
+    else for (size_t c = 0; c < o->classes; c++) tile[c] = vf_load_n(from + c * o->positions, count);
+}
+
+static void write_floats(float *to, const vf *tile, const fv_focal_options *o, size_t count) {
+    if (o->positions == 1) tile_write(to, tile, o->classes, count);
+    else for (size_t c = 0; c < o->classes; c++) vf_store_n(to + c * o->positions, tile[c], count);
+}
+
+FV_INLINE void read_multi_hot(vf *y, vf *spare, const focal_job *job, cursor at) {
+    const fv_focal_options *o = &job->options;
+    if (o->target == FV_TARGET_FLOATS) {
+        read_floats(y, (const float *)job->target + at.offset, o, at.count);
+        return;
+    }
+    const uint8_t *from = (const uint8_t *)job->target + at.offset;
+    if (o->positions == 1) {
+        size_t bytes = fv_min(at.count, LANES) * o->classes;
+        for (size_t i = 0; i < bytes; i += LANES) spare[i / LANES] = vf_load_u8_n(from + i, bytes - i);
+        read_floats(y, (const float *)spare, o, at.count);
+    } else {
+        for (size_t c = 0; c < o->classes; c++) y[c] = vf_load_u8_n(from + c * o->positions, at.count);
+    }
+}
+
+/* Lanes past the end are -1, and an index that does not fit 32 bits becomes -2. */
+FV_INLINE vi read_indices(const focal_job *job, cursor at) {
+    const float *halves = (const float *)((const int64_t *)job->target + at.sample);
+    vf first = vf_load_n(halves, 2 * at.count);
+    vf second = 2 * at.count > LANES ? vf_load_n(halves + LANES, 2 * at.count - LANES) : vf_splat(0);
+    vi low = (vi)SHUFFLE(first, second, EVENS), high = (vi)SHUFFLE(first, second, ODDS);
+    return vi_select(high == low >> 31, low, vi_splat(-2)) | ~tile_lanes(at.count);
+}
+
+static fv_status count_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+    const focal_job *job = context;
+    const fv_focal_options *o = &job->options;
+    const size_t classes = o->classes, counted = job->counted_classes;
+    vf *counts = scratch, *y = counts + classes, *spare = y + classes;
+    for (size_t block = begin; block < end; block++) {
+        vi labelled = {0}, background = {0}, invalid = {0};
+        memset(counts, 0, counted * sizeof(vf));
+        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at)) {
+            if (o->target == FV_TARGET_INDICES) {
+                vi label = read_indices(job, at);
+                if (vi_any((label < -1) | (label >= (int32_t)classes))) return FV_INVALID;
+                labelled -= label >= 0;
+                if (counted <= LANES) for (size_t c = 0; c < counted; c++) counts[c] += only(label == (int32_t)c, vf_splat(1));
+                else for (int i = 0; i < LANES; i++) counts[label[i] < 0 ? 0 : label[i]][i] += label[i] >= 0;
+            } else {
+                vf sum = {0};
+                read_multi_hot(y, spare, job, at);
+                for (size_t c = 0; c < classes; c++) {
+                    invalid |= ~((y[c] >= 0) & (y[c] <= 1));
+                    sum += y[c];
+                    if (counted) counts[c] += y[c];
+                }
+                labelled -= sum > 0;
+                if (o->background) background -= (sum == 0) & tile_lanes(at.count);
+            }
+        }
+        if (vi_any(invalid)) return FV_INVALID;
+        double *tally = tally_of(job, block);
+        tally[LOSS] = 0;
+        tally[LABELLED] = vf_sum(vf_from(labelled + background));
+        tally[BACKGROUND] = vf_sum(vf_from(background));
+        for (size_t c = 0; c < counted; c++) tally[CLASS_COUNTS + c] = vf_sum(counts[c]);
+    }
+    return FV_OK;
+}
+
+/* Adds every tally to the first, and sets the weights from it. */
+static fv_status choose_weights(focal_job *job, size_t blocks) {
+    const fv_focal_options *o = &job->options;
+    double *total = job->tallies, *counts = total + CLASS_COUNTS;
+    for (size_t block = 1; block < blocks; block++)
+        for (size_t i = 0; i < CLASS_COUNTS + job->counted_classes; i++) total[i] += tally_of(job, block)[i];
+
+    double present = total[BACKGROUND] > 0, greatest = 0;
+    for (size_t c = 0; c < job->counted_classes; c++) {
+        present += counts[c] > 0;
+        greatest = counts[c] > greatest ? counts[c] : greatest;
+    }
+    double share = o->balance == FV_BALANCE_BATCH && present > 0 ? total[LABELLED] / present : greatest;
+    for (size_t c = 0; c < o->classes; c++) {
+        if (job->counted_classes) job->weights[c] = counts[c] > 0 ? (float)(share / counts[c]) : 0;
+        else job->weights[c] = 1;
+        if (o->balance != FV_BALANCE_WEIGHTS) continue;
+        if (!(o->weights[c] >= 0 && o->weights[c] < INFINITY)) return FV_INVALID;
+        job->weights[c] = o->weights[c];
+    }
+    job->background_weight = total[BACKGROUND] > 0 ? (float)(share / total[BACKGROUND]) : 0;
+    job->scale = o->reduction == FV_MEAN && total[LABELLED] > 0 ? (float)(1 / total[LABELLED]) : 1;
+    return FV_OK;
+}
+
+/* weights[label], where the label is not -1. */
+FV_INLINE vf weights_of(const focal_job *job, vi label) {
+    size_t classes = job->options.classes;
+    if (classes > LANES) return vf_gather(job->weights, label & (label >= 0));
+    vf table = vf_load_n(job->weights, classes);
+    return vf_permute2(table, table, label);
+}
+
+/* Reads a tile's targets and scores its logits. `ones` has a 1 for each class. */
+FV_INLINE vf tile_losses(const focal_job *job, focal_tile t, cursor at, const float *ones) {
+    const fv_focal_options *o = &job->options;
+    const bool score_all = o->activation == FV_SIGMOID || o->balance == FV_BALANCE_VISUALMESH;
+    if (o->target == FV_TARGET_INDICES) {
+        vi label = read_indices(job, at);
+        t.labelled = label >= 0;
+        t.scale = only(t.labelled, vf_splat(job->scale));
+        if (!score_all) {
+            if (o->balance != FV_BALANCE_NONE) t.scale *= weights_of(job, label);
+            return softmax_index_losses(t, label);
+        }
+        for (size_t c = 0; c < t.classes; c++) t.y[c] = only(label == (int32_t)c, vf_splat(1));
+    } else {
+        vf sum = {0};
+        read_multi_hot(t.y, t.spare, job, at);
+        for (size_t c = 0; c < t.classes; c++) sum += t.y[c];
+        t.labelled = o->background ? tile_lanes(at.count) : sum > 0;
+        t.scale = only(t.labelled, vf_splat(job->scale));
+    }
+    if (o->activation == FV_SOFTMAX) return score_all ? softmax_losses(t, true) : softmax_losses(t, false);
+    if (o->balance == FV_BALANCE_BATCH) { /* a class's say is its samples' whole loss, their noes included */
+        vf weight = {0};
+        for (size_t c = 0; c < t.classes; c++) weight += t.y[c] * t.weights[c];
+        t.scale *= vf_select(weight > 0, weight, vf_splat(job->background_weight));
+        t.weights = ones;
+    }
+    return sigmoid_losses(t);
+}
+
+static fv_status score_blocks(const void *context, size_t begin, size_t end, void *scratch) {
+    const focal_job *job = context;
+    const fv_focal_options *o = &job->options;
+    const size_t classes = o->classes;
+    vf *x = scratch;
+    float *ones = (float *)(x + 3 * classes);
+    for (size_t c = 0; c < classes; c++) ones[c] = 1;
+    const focal_tile tile = {x, x + classes, x + 2 * classes, job->weights, classes, o->gamma, {0}, {0}};
+    for (size_t block = begin; block < end; block++) {
+        vf sum = {0};
+        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at)) {
+            read_floats(x, job->logits + at.offset, o, at.count);
+            vf losses = tile_losses(job, tile, at, ones);
+            sum += losses;
+            if (job->losses) vf_store_n(job->losses + at.sample, losses, at.count);
+            if (job->gradient) write_floats(job->gradient + at.offset, x, o, at.count);
+        }
+        tally_of(job, block)[LOSS] = vf_sum(sum);
+    }
+    return FV_OK;
+}
+
+FV_KERNEL(fv_focal_loss,
+          (float *loss, float *gradient, const float *logits, const void *target, const fv_focal_options *options),
+          (loss, gradient, logits, target, options)) {
+    const fv_focal_options *o = options;
+    if (o->classes == 0 || o->classes >= 1u << 29 || !(o->gamma >= 0 && o->gamma < INFINITY)) return FV_INVALID;
+    if (o->reduction != FV_EACH) *loss = 0;
+    if (o->batch == 0 || o->positions == 0) return FV_OK;
+
+    focal_job job = {.options = *o, .gradient = gradient, .logits = logits, .target = target};
+    job.losses = o->reduction == FV_EACH ? loss : NULL;
+    job.run_length = o->positions == 1 ? o->batch : o->positions;
+    job.block_length = fv_min(job.run_length, LANES * fv_max(2, VECTORS_PER_BLOCK / o->classes));
+    job.blocks_per_run = (job.run_length + job.block_length - 1) / job.block_length;
+    job.counted_classes = o->balance == FV_BALANCE_BATCH || o->balance == FV_BALANCE_VISUALMESH ? o->classes : 0;
+    size_t blocks = job.blocks_per_run * (o->positions == 1 ? 1 : o->batch);
+    job.tallies = malloc(blocks * (CLASS_COUNTS + job.counted_classes) * sizeof(double));
+    job.weights = malloc(o->classes * sizeof(float));
+
+    size_t scratch = o->classes * (3 * sizeof(vf) + sizeof(float));
+    double vectors = (double)(job.block_length * o->classes) / LANES;
+    double count_ns = 2 * (o->target == FV_TARGET_INDICES ? vectors / (double)o->classes : vectors);
+    fv_status status = job.tallies && job.weights ? FV_OK : FV_NO_MEMORY;
+    if (status == FV_OK) status = fv_parallel(count_blocks, &job, blocks, count_ns, scratch);
+    if (status == FV_OK) status = choose_weights(&job, blocks);
+    if (status == FV_OK) status = fv_parallel(score_blocks, &job, blocks, 8 * vectors, scratch);
+    if (status == FV_OK && !job.losses) {
+        double total = 0;
+        for (size_t block = 0; block < blocks; block++) total += tally_of(&job, block)[LOSS];
+        *loss = (float)total;
+    }
+    free(job.tallies);
+    free(job.weights);
+    return status;
+}

@@ -1,0 +1,137 @@
+/* Moves LANES rows between memory and a tile: one vector per column, one lane per row.
+ *
+ * With a sample in each lane, every lane works however few the columns are, and nothing is reduced across lanes.
+ */
+#ifndef FOVEAL_TILE_H
+#define FOVEAL_TILE_H
+
+#include "../core/simd.h"
+
+#define FOUR_LANES(f, i) f(i), f(i + 1), f(i + 2), f(i + 3)
+#if LANES == 16
+#define EACH_LANE(f) FOUR_LANES(f, 0), FOUR_LANES(f, 4), FOUR_LANES(f, 8), FOUR_LANES(f, 12)
+#elif LANES == 8
+#define EACH_LANE(f) FOUR_LANES(f, 0), FOUR_LANES(f, 4)
+#else
+#define EACH_LANE(f) FOUR_LANES(f, 0)
+#endif
+
+/* Lane i is element pattern(i) of `a` followed by `b`. Constant patterns let the compiler choose the instructions. */
+#ifdef __clang__
+#define SHUFFLE(a, b, pattern) __builtin_shufflevector(a, b, EACH_LANE(pattern))
+#else
+#define SHUFFLE(a, b, pattern) __builtin_shuffle(a, b, (vi){EACH_LANE(pattern)})
+#endif
+#define EVENS(i) (2 * (i))
+#define ODDS(i) (2 * (i) + 1)
+#define ZIP_LOW(i) ((i) / 2 + (i) % 2 * LANES)
+#define ZIP_HIGH(i) (ZIP_LOW(i) + LANES / 2)
+
+/* `span` vectors of rows that are `span` wide, a power of two, become `span` columns. */
+FV_INLINE void unzip(vf *v, int span) {
+#pragma GCC unroll 4
+    for (int done = 1; done < span; done *= 2) {
+        vf next[LANES];
+#pragma GCC unroll 8
+        for (int i = 0; i < span / 2; i++) {
+            next[i] = SHUFFLE(v[2 * i], v[2 * i + 1], EVENS);
+            next[span / 2 + i] = SHUFFLE(v[2 * i], v[2 * i + 1], ODDS);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < span; i++) v[i] = next[i];
+    }
+}
+
+/* The inverse of unzip. */
+FV_INLINE void zip(vf *v, int span) {
+#pragma GCC unroll 4
+    for (int done = 1; done < span; done *= 2) {
+        vf next[LANES];
+#pragma GCC unroll 8
+        for (int i = 0; i < span / 2; i++) {
+            next[2 * i] = SHUFFLE(v[i], v[span / 2 + i], ZIP_LOW);
+            next[2 * i + 1] = SHUFFLE(v[i], v[span / 2 + i], ZIP_HIGH);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < span; i++) v[i] = next[i];
+    }
+}
+
+/* Rows that lie `from` lanes apart move to `to` lanes apart. */
+FV_INLINE vf respace(vf v, int from, int to) { return vf_permute2(v, v, vi_iota() / to * from + vi_iota() % to); }
+
+/* Columns [0, columns) of rows `width` apart, where columns <= span, and columns = width if span < LANES. */
+FV_INLINE void read_columns(vf *tile, const float *rows, size_t width, size_t columns, int span) {
+    vf v[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < span; i++) {
+        size_t at = (size_t)(i * (LANES / span)) * width;
+        v[i] = columns == (size_t)span ? vf_load(rows + at) : vf_load_n(rows + at, LANES * width - at);
+        if (span < LANES && columns < (size_t)span) v[i] = respace(v[i], (int)width, span);
+    }
+    unzip(v, span);
+#pragma GCC unroll 16
+    for (int i = 0; i < span; i++)
+        if ((size_t)i < columns) tile[i] = v[i];
+}
+
+/* Whole vectors are stored in rising order, so each one overwrites the spare lanes of the one before. */
+FV_INLINE void write_columns(float *rows, const vf *tile, size_t width, size_t columns, int span) {
+    vf v[LANES];
+#pragma GCC unroll 16
+    for (int i = 0; i < span; i++) v[i] = tile[(size_t)i < columns ? i : 0];
+    zip(v, span);
+#pragma GCC unroll 16
+    for (int i = 0; i < span; i++) {
+        size_t at = (size_t)(i * (LANES / span)) * width;
+        if (span < LANES && columns < (size_t)span) v[i] = respace(v[i], span, (int)width);
+        vf_store_n(rows + at, v[i], columns == (size_t)span ? LANES : LANES * width - at);
+    }
+}
+
+/* Calls move(first column, columns, span) until a row is covered. Narrow rows get code of their own, and the last
+ * step over a wide row overlaps the one before. */
+#define OVER_COLUMNS(width, move)                                                                \
+    if (width == 1) move(0, 1, 1);                                                               \
+    else if (width == 2) move(0, 2, 2);                                                          \
+    else if (width == 3) move(0, 3, 4);                                                          \
+    else if (width == 4) move(0, 4, 4);                                                          \
+    else if (LANES > 4 && width == 5) move(0, 5, LANES > 4 ? 8 : 4);                             \
+    else if (LANES > 4 && width == 6) move(0, 6, LANES > 4 ? 8 : 4);                             \
+    else if (LANES > 4 && width == 7) move(0, 7, LANES > 4 ? 8 : 4);                             \
+    else if (LANES > 8 && width == 8) move(0, 8, LANES > 4 ? 8 : 4);                             \
+    else if (width < LANES) move(0, width, LANES);                                               \
+    else for (size_t step = 0; step < width; step += LANES) move(fv_min(step, width - LANES), LANES, LANES)
+
+/* Reads min(count, LANES) rows. The other lanes are zero. */
+FV_INLINE void tile_read(vf *tile, const float *rows, size_t width, size_t count) {
+    if (count < LANES) {
+        for (size_t column = 0; column < width; column++) {
+            tile[column] = vf_splat(0);
+            for (size_t row = 0; row < count; row++) tile[column][row] = rows[row * width + column];
+        }
+        return;
+    }
+#define READ(first, columns, span) read_columns(tile + (first), rows + (first), width, columns, span)
+    OVER_COLUMNS(width, READ);
+#undef READ
+}
+
+FV_INLINE void tile_write(float *rows, const vf *tile, size_t width, size_t count) {
+    if (count < LANES) {
+        for (size_t row = 0; row < count; row++)
+            for (size_t column = 0; column < width; column++) rows[row * width + column] = tile[column][row];
+        return;
+    }
+#define WRITE(first, columns, span) write_columns(rows + (first), tile + (first), width, columns, span)
+    OVER_COLUMNS(width, WRITE);
+#undef WRITE
+}
+
+/* The lanes that hold one of `count` rows. */
+FV_INLINE vi tile_lanes(size_t count) { return vi_iota() < (int32_t)fv_min(count, LANES); }
+
+/* `v` where the mask is set, and zero elsewhere. */
+FV_INLINE vf only(vi mask, vf v) { return (vf)(mask & (vi)v); }
+
+#endif
