@@ -81,7 +81,13 @@ FV_INLINE vf vf_iota(void) { return vf_from(vi_iota()); }
 
 /* Lane by lane */
 
-FV_INLINE vi vi_select(vi mask, vi yes, vi no) { return (mask & yes) | (~mask & no); }
+FV_INLINE vi vi_select(vi mask, vi yes, vi no) {
+#if LANES == 16
+    return (mask & yes) + (~mask & no); /* GCC makes one blend of this, and two dependent XORs of the form below */
+#else
+    return (mask & yes) | (~mask & no);
+#endif
+}
 FV_INLINE vf vf_select(vi mask, vf yes, vf no) { return (vf)vi_select(mask, (vi)yes, (vi)no); }
 FV_INLINE vf vf_abs(vf v) { return (vf)((vi)v & INT32_MAX); }
 

@@ -8,14 +8,19 @@
 #define FV_LN2_HIGH 0.693359375f
 #define FV_LN2_LOW -2.12194440e-4f
 
-/* Gives 0 below about -87.7 and for NaN, and stays finite above 88. */
-FV_INLINE vf vf_exp(vf x) {
-    x = vf_clamp(x, -88, 88);
-    vi twos = vi_round(x * 1.44269504f);
-    vf r = x - vf_from(twos) * FV_LN2_HIGH - vf_from(twos) * FV_LN2_LOW;
+/* For x up to 88. Gives 0 below about -87.7, and NaN for NaN. */
+FV_INLINE vf vf_exp_bounded(vf x) {
+    /* Adding 1.5 * 2^23 rounds to a whole number, left in the low bits; the 127 makes those a float's exponent. */
+    const float rounder = 0x1.8p23f + 127;
+    x = vf_max(vf_splat(-88), x);
+    vf biased = x * 1.44269504f + rounder, twos = biased - rounder;
+    vf r = x - twos * FV_LN2_HIGH - twos * FV_LN2_LOW;
     vf series = 1 + r * (1 + r * (1.f / 2 + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
-    return series * (vf)((twos + 127) << 23);
+    return series * (vf)((vu)biased << 23);
 }
+
+/* Gives 0 below about -87.7 and for NaN, and stays finite above 88. */
+FV_INLINE vf vf_exp(vf x) { return vf_exp_bounded(vf_clamp(x, -88, 88)); }
 
 /* For normal, positive x. With x = m 2^e and m near 1, ln m = 2 artanh((m - 1) / (m + 1)). */
 FV_INLINE vf vf_log(vf x) {
