@@ -7,7 +7,7 @@
 #include "focal_terms.h"
 #include "loss.h"
 
-enum { VECTORS_PER_BLOCK = 1024 };
+enum { VECTORS_PER_STRIP = 64, VECTORS_PER_BLOCK = 1024 };
 
 /* A block's tally is these, then each class's count if the balance needs them. */
 enum { LOSS, LABELLED, BACKGROUND, CLASS_COUNTS };
@@ -19,9 +19,9 @@ typedef struct {
     const void *target;
     /* Samples lie in runs: all the rows, or one image's positions. A block is part of one run. */
     size_t run_length, block_length, blocks_per_run;
-    size_t counted_classes;
+    size_t strip_tiles, counted_classes;
     double *tallies; /* [blocks, CLASS_COUNTS + counted_classes] */
-    float *weights;  /* [classes] */
+    float *weights;  /* [2, classes]: each class's factor for its term, then for the samples that hold it */
     float background_weight, scale;
 } focal_job;
 
@@ -118,6 +118,15 @@ static fv_status count_blocks(const void *context, size_t begin, size_t end, voi
     return FV_OK;
 }
 
+FV_INLINE bool scores_all(const fv_focal_options *o) {
+    return o->activation == FV_SIGMOID || o->balance == FV_BALANCE_VISUALMESH;
+}
+
+/* Under sigmoid, a class's equal say is its samples' whole loss, their noes included. */
+FV_INLINE bool weighs_samples(const fv_focal_options *o) {
+    return o->activation == FV_SIGMOID && o->balance == FV_BALANCE_BATCH;
+}
+
 /* Adds every tally to the first, and sets the weights from it. */
 static fv_status choose_weights(focal_job *job, size_t blocks) {
     const fv_focal_options *o = &job->options;
@@ -132,11 +141,11 @@ static fv_status choose_weights(focal_job *job, size_t blocks) {
     }
     double share = o->balance == FV_BALANCE_BATCH && present > 0 ? total[LABELLED] / present : greatest;
     for (size_t c = 0; c < o->classes; c++) {
-        if (job->counted_classes) job->weights[c] = counts[c] > 0 ? (float)(share / counts[c]) : 0;
-        else job->weights[c] = 1;
-        if (o->balance != FV_BALANCE_WEIGHTS) continue;
-        if (!(o->weights[c] >= 0 && o->weights[c] < INFINITY)) return FV_INVALID;
-        job->weights[c] = o->weights[c];
+        float weight = o->balance == FV_BALANCE_WEIGHTS ? o->weights[c] : 1;
+        if (!(weight >= 0 && weight < INFINITY)) return FV_INVALID;
+        if (job->counted_classes) weight = counts[c] > 0 ? (float)(share / counts[c]) : 0;
+        job->weights[c] = weighs_samples(o) ? 1 : weight;
+        job->weights[o->classes + c] = weight;
     }
     job->background_weight = total[BACKGROUND] > 0 ? (float)(share / total[BACKGROUND]) : 0;
     job->scale = o->reduction == FV_MEAN && total[LABELLED] > 0 ? (float)(1 / total[LABELLED]) : 1;
@@ -151,52 +160,57 @@ FV_INLINE vf weights_of(const focal_job *job, vi label) {
     return vf_permute2(table, table, label);
 }
 
-/* Reads a tile's targets and scores its logits. `ones` has a 1 for each class. */
-FV_INLINE vf tile_losses(const focal_job *job, focal_tile t, cursor at, const float *ones) {
+/* Fills in tile `t` of the strip, from the samples at `at`. */
+FV_INLINE void read_tile(focal_strip *s, size_t t, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
-    const bool score_all = o->activation == FV_SIGMOID || o->balance == FV_BALANCE_VISUALMESH;
+    const size_t classes = o->classes;
+    vf *y = s->y + t * classes, scale = vf_splat(job->scale);
+    read_floats(s->x + t * classes, job->logits + at.offset, o, at.count);
     if (o->target == FV_TARGET_INDICES) {
-        vi label = read_indices(job, at);
-        t.labelled = label >= 0;
-        t.scale = only(t.labelled, vf_splat(job->scale));
-        if (!score_all) {
-            if (o->balance != FV_BALANCE_NONE) t.scale *= weights_of(job, label);
-            return softmax_index_losses(t, label);
-        }
-        for (size_t c = 0; c < t.classes; c++) t.y[c] = only(label == (int32_t)c, vf_splat(1));
+        vi label = s->label[t] = read_indices(job, at);
+        s->labelled[t] = label >= 0;
+        if (scores_all(o)) for (size_t c = 0; c < classes; c++) y[c] = only(label == (int32_t)c, vf_splat(1));
+        else if (o->balance != FV_BALANCE_NONE) scale *= weights_of(job, label);
     } else {
         vf sum = {0};
-        read_multi_hot(t.y, t.spare, job, at);
-        for (size_t c = 0; c < t.classes; c++) sum += t.y[c];
-        t.labelled = o->background ? tile_lanes(at.count) : sum > 0;
-        t.scale = only(t.labelled, vf_splat(job->scale));
+        read_multi_hot(y, s->exps, job, at);
+        for (size_t c = 0; c < classes; c++) sum += y[c];
+        s->labelled[t] = o->background ? tile_lanes(at.count) : sum > 0;
     }
-    if (o->activation == FV_SOFTMAX) return score_all ? softmax_losses(t, true) : softmax_losses(t, false);
-    if (o->balance == FV_BALANCE_BATCH) { /* a class's say is its samples' whole loss, their noes included */
+    if (weighs_samples(o)) {
         vf weight = {0};
-        for (size_t c = 0; c < t.classes; c++) weight += t.y[c] * t.weights[c];
-        t.scale *= vf_select(weight > 0, weight, vf_splat(job->background_weight));
-        t.weights = ones;
+        for (size_t c = 0; c < classes; c++) weight += y[c] * job->weights[classes + c];
+        scale *= vf_select(weight > 0, weight, vf_splat(job->background_weight));
     }
-    return sigmoid_losses(t);
+    s->scale[t] = only(s->labelled[t], scale);
+}
+
+FV_INLINE void score_strip(focal_strip *s, const fv_focal_options *o, float gamma) {
+    if (o->activation == FV_SIGMOID) sigmoid_losses(s, gamma);
+    else if (scores_all(o)) softmax_losses(s, gamma, true);
+    else if (o->target == FV_TARGET_INDICES) softmax_index_losses(s, gamma);
+    else softmax_losses(s, gamma, false);
 }
 
 static fv_status score_blocks(const void *context, size_t begin, size_t end, void *scratch) {
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
-    const size_t classes = o->classes;
+    const size_t vectors = job->strip_tiles * o->classes;
     vf *x = scratch;
-    float *ones = (float *)(x + 3 * classes);
-    for (size_t c = 0; c < classes; c++) ones[c] = 1;
-    const focal_tile tile = {x, x + classes, x + 2 * classes, job->weights, classes, o->gamma, {0}, {0}};
+    focal_strip s = {.classes = o->classes, .weights = job->weights, .x = x, .y = x + vectors,
+                     .exps = x + 2 * vectors, .logs = x + 3 * vectors};
     for (size_t block = begin; block < end; block++) {
         vf sum = {0};
-        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at)) {
-            read_floats(x, job->logits + at.offset, o, at.count);
-            vf losses = tile_losses(job, tile, at, ones);
-            sum += losses;
-            if (job->losses) vf_store_n(job->losses + at.sample, losses, at.count);
-            if (job->gradient) write_floats(job->gradient + at.offset, x, o, at.count);
+        for (cursor reading = block_start(job, block), at = reading; at.count;) {
+            for (s.tiles = 0; s.tiles < job->strip_tiles && reading.count; reading = next_tile(o, reading))
+                read_tile(&s, s.tiles++, job, reading);
+            if (o->gamma == 2) score_strip(&s, o, 2); /* the usual gamma gets code of its own */
+            else score_strip(&s, o, o->gamma);
+            for (size_t t = 0; t < s.tiles; t++, at = next_tile(o, at)) {
+                sum += s.losses[t];
+                if (job->losses) vf_store_n(job->losses + at.sample, s.losses[t], at.count);
+                if (job->gradient) write_floats(job->gradient + at.offset, x + t * o->classes, o, at.count);
+            }
         }
         tally_of(job, block)[LOSS] = vf_sum(sum);
     }
@@ -214,14 +228,16 @@ FV_KERNEL(fv_focal_loss,
     focal_job job = {.options = *o, .gradient = gradient, .logits = logits, .target = target};
     job.losses = o->reduction == FV_EACH ? loss : NULL;
     job.run_length = o->positions == 1 ? o->batch : o->positions;
-    job.block_length = fv_min(job.run_length, LANES * fv_max(2, VECTORS_PER_BLOCK / o->classes));
+    job.strip_tiles = fv_min(MAX_TILES, fv_max(1, VECTORS_PER_STRIP / o->classes));
+    size_t strips = fv_max(2, VECTORS_PER_BLOCK / (job.strip_tiles * o->classes));
+    job.block_length = fv_min(job.run_length, strips * job.strip_tiles * LANES);
     job.blocks_per_run = (job.run_length + job.block_length - 1) / job.block_length;
     job.counted_classes = o->balance == FV_BALANCE_BATCH || o->balance == FV_BALANCE_VISUALMESH ? o->classes : 0;
     size_t blocks = job.blocks_per_run * (o->positions == 1 ? 1 : o->batch);
     job.tallies = malloc(blocks * (CLASS_COUNTS + job.counted_classes) * sizeof(double));
-    job.weights = malloc(o->classes * sizeof(float));
+    job.weights = malloc(2 * o->classes * sizeof(float));
 
-    size_t scratch = o->classes * (3 * sizeof(vf) + sizeof(float));
+    size_t scratch = 4 * job.strip_tiles * o->classes * sizeof(vf);
     double vectors = (double)(job.block_length * o->classes) / LANES;
     double count_ns = 2 * (o->target == FV_TARGET_INDICES ? vectors / (double)o->classes : vectors);
     fv_status status = job.tallies && job.weights ? FV_OK : FV_NO_MEMORY;

@@ -1,7 +1,10 @@
-/* The arithmetic of the focal loss, on a tile with one sample in each lane.
+/* The arithmetic of the focal loss, on a strip of tiles with one sample in each lane.
  *
  * p is a class's probability and q is 1 - p. Neither is found by subtraction where that would cancel, and their
  * logarithms come from the logits, so saturated samples keep both their precision and a finite gradient.
+ *
+ * Each step is a loop of its own over the whole strip. One loop through them all would be a chain of dependent
+ * instructions too long for the processor to overlap with the next, and takes about twice the time.
  */
 #ifndef FOVEAL_FOCAL_TERMS_H
 #define FOVEAL_FOCAL_TERMS_H
@@ -12,16 +15,19 @@
 /* Stands in for -infinity, so that a masked class times a zero target is zero. */
 #define LOWEST_LOGIT -1e30f
 
+enum { MAX_TILES = 8 };
+
 typedef struct {
-    vf *x;                /* [classes]: logits on entry, their gradient on return */
-    vf *y;                /* [classes]: multi-hot targets */
-    vf *spare;            /* [classes] */
+    size_t tiles, classes;
     const float *weights; /* [classes]: the factor of each class's term */
-    size_t classes;
-    float gamma;
-    vi labelled;
-    vf scale; /* the factor of each sample; zero where it is unlabelled */
-} focal_tile;
+    vf *x;                /* [tiles, classes]: logits on entry, their gradient on return */
+    vf *y;                /* [tiles, classes]: multi-hot targets */
+    vf *exps, *logs;      /* [tiles, classes]: working space */
+    vi label[MAX_TILES];  /* index targets */
+    vi labelled[MAX_TILES];
+    vf scale[MAX_TILES]; /* the factor of each sample; zero where it is unlabelled */
+    vf losses[MAX_TILES];
+} focal_strip;
 
 /* A function's value and its derivative. */
 typedef struct {
@@ -34,7 +40,7 @@ FV_INLINE sloped focus(vf miss, float gamma) {
     if (gamma == 0) return (sloped){vf_splat(1), vf_splat(0)};
     if (gamma == 1) return (sloped){miss, vf_splat(1)};
     miss = vf_max(miss, vf_splat(1e-30f)); /* below gamma 1, the slope at 0 is infinite */
-    vf power = vf_exp(gamma * vf_log(miss));
+    vf power = vf_exp_bounded(gamma * vf_log(miss));
     return (sloped){power, gamma * power / miss};
 }
 
@@ -47,12 +53,8 @@ FV_INLINE vf log_ratio(vf s) {
 /* ln(1 + u), given 1 / (1 + u). The second term restores what the addition rounded away. */
 FV_INLINE vf log_one_plus(vf u, vf inverse) { return vf_log(1 + u) + (u - ((1 + u) - 1)) * inverse; }
 
-/* A logit made safe for arithmetic. vf_exp and vf_max drop NaN, so it travels in `scale` instead. */
-FV_INLINE vf admit(vf x, vi labelled, vf *scale) {
-    x = only(labelled, vf_max(vf_splat(LOWEST_LOGIT), x));
-    *scale += x * 0;
-    return x;
-}
+/* A logit made safe to multiply by zero. NaN passes where the sample is labelled, so that it shows in the result. */
+FV_INLINE vf admit(vf x, vi labelled) { return only(labelled, vf_max(vf_splat(LOWEST_LOGIT), x)); }
 
 /* A true class's loss, and its slope against -ln p. */
 FV_INLINE sloped true_class(vf p, vf q, vf minus_log_p, float gamma) {
@@ -67,88 +69,161 @@ FV_INLINE sloped against_rest(vf y, vf p, vf q, vf minus_log_p, vf minus_log_q, 
     return (sloped){f.value * entropy, f.value * (no * p - y * q) + f.slope * (p * q) * ((no - y) * entropy)};
 }
 
-FV_INLINE vf sigmoid_losses(focal_tile t) {
-    vf loss = {0};
-    for (size_t c = 0; c < t.classes; c++) {
-        vf scale = t.scale * t.weights[c], x = admit(t.x[c], t.labelled, &scale);
-        vf e = vf_exp(-vf_abs(x)), inverse = 1 / ((1 + e) * (2 + e));
-        vf greater = inverse * (2 + e), lesser = greater * e, log_sum = log_ratio(inverse * (1 + e) * e);
-        vi positive = x > 0;
-        sloped term = against_rest(t.y[c], vf_select(positive, greater, lesser), vf_select(positive, lesser, greater),
-                                   log_sum - only(~positive, x), log_sum + only(positive, x), t.gamma);
-        loss += scale * term.value;
-        t.x[c] = scale * term.slope;
+FV_INLINE void sigmoid_losses(focal_strip *s, float gamma) {
+    const size_t tiles = s->tiles, classes = s->classes;
+    vf *x = s->x, *y = s->y, *lesser = s->exps, *log_sum = s->logs;
+    const float *weights = s->weights;
+    for (size_t i = 0; i < tiles * classes; i++) lesser[i] = vf_exp_bounded(-vf_abs(x[i]));
+    for (size_t i = 0; i < tiles * classes; i++) {
+        vf e = lesser[i];
+        lesser[i] = e / (1 + e); /* of p and q */
+        log_sum[i] = log_ratio(e / (2 + e));
     }
-    return loss;
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf loss = {0}, scale = s->scale[t];
+        vi labelled = s->labelled[t];
+        for (size_t c = 0; c < classes; c++, i++) {
+            /* Reflected so that the logit is never positive, which makes p the lesser. */
+            vf logit = vf_max(vf_splat(LOWEST_LOGIT), x[i]), flipped = vf_select(logit > 0, 1 - y[i], y[i]);
+            sloped term = against_rest(flipped, lesser[i], 1 - lesser[i], log_sum[i] + vf_abs(logit), log_sum[i], gamma);
+            loss += weights[c] * term.value;
+            vf factor = scale * weights[c];
+            x[i] = only(labelled, vf_select(logit > 0, -factor, factor) * term.slope);
+        }
+        s->losses[t] = only(labelled, scale * loss);
+    }
 }
 
 /* Softmax with one true class a sample, which needs one logarithm and one power in all. Ignores y and weights. */
-FV_INLINE vf softmax_index_losses(focal_tile t, vi label) {
-    vf top = vf_splat(LOWEST_LOGIT), own = {0}, own_exp = {0}, rest = {0};
-    for (size_t c = 0; c < t.classes; c++) {
-        t.x[c] = admit(t.x[c], t.labelled, &t.scale);
-        top = vf_max(t.x[c], top);
+FV_INLINE void softmax_index_losses(focal_strip *s, float gamma) {
+    const size_t tiles = s->tiles, classes = s->classes;
+    vf *x = s->x, top[MAX_TILES], own[MAX_TILES], rest[MAX_TILES], own_slope[MAX_TILES], other_slope[MAX_TILES];
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf greatest = vf_splat(LOWEST_LOGIT), chosen = {0};
+        vi label = s->label[t], labelled = s->labelled[t], class = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1) {
+            vf logit = admit(x[i], labelled);
+            greatest = vf_max(logit, greatest);
+            chosen = vf_select(label == class, logit, chosen);
+            x[i] = vf_select(label == class, vf_splat(-INFINITY), logit);
+        }
+        top[t] = greatest;
+        own[t] = chosen - greatest;
     }
-    for (size_t c = 0; c < t.classes; c++) {
-        vi is_own = label == (int32_t)c;
-        vf shifted = t.x[c] - top, e = t.x[c] = vf_exp(shifted);
-        own = vf_select(is_own, shifted, own);
-        own_exp = vf_select(is_own, e, own_exp);
-        rest += only(~is_own, e);
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf sum = {0};
+        for (size_t c = 0; c < classes; c++, i++) sum += x[i] = vf_exp_bounded(x[i] - top[t]);
+        rest[t] = sum;
     }
-    vf inverse = 1 / (own_exp + rest), q = rest * inverse;
-    sloped term = true_class(own_exp * inverse, q, log_one_plus(rest + (own_exp - 1), inverse) - own, t.gamma);
-    vf slope = t.scale * term.slope, own_slope = -slope * q, other_slope = slope * inverse;
-    for (size_t c = 0; c < t.classes; c++) t.x[c] = vf_select(label == (int32_t)c, own_slope, other_slope * t.x[c]);
-    return t.scale * term.value;
+    vf own_exp[MAX_TILES];
+    for (size_t t = 0; t < tiles; t++) own_exp[t] = vf_exp_bounded(own[t]);
+    for (size_t t = 0; t < tiles; t++) {
+        vf inverse = 1 / (own_exp[t] + rest[t]), q = rest[t] * inverse;
+        vf minus_log_p = log_one_plus(rest[t] + (own_exp[t] - 1), inverse) - own[t];
+        sloped term = true_class(own_exp[t] * inverse, q, minus_log_p, gamma);
+        s->losses[t] = s->scale[t] * term.value;
+        own_slope[t] = -s->scale[t] * term.slope * q;
+        other_slope[t] = s->scale[t] * term.slope * inverse;
+    }
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vi label = s->label[t], class = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1)
+            x[i] = vf_select(label == class, own_slope[t], other_slope[t] * x[i]);
+    }
 }
 
-/* Softmax with multi-hot targets, scoring the true classes alone or every class against the rest.
- *
- * Only the top class can have a q near 0. The others' exponentials are therefore taken relative to the runner-up, which
- * gives ln q of the top class, and each other's share of that q, however far ahead it is.
- */
-FV_INLINE vf softmax_losses(focal_tile t, bool score_all) {
-    vf top = vf_splat(LOWEST_LOGIT), second = top, others = {0};
-    vi top_class = {0};
-    for (size_t c = 0; c < t.classes; c++) {
-        vf x = t.x[c] = admit(t.x[c], t.labelled, &t.scale);
-        top_class = vi_select(x > top, vi_splat((int32_t)c), top_class);
-        second = vf_max(vf_min(x, top), second);
-        top = vf_max(x, top);
-    }
-    for (size_t c = 0; c < t.classes; c++) others += t.spare[c] = only(top_class != (int32_t)c, vf_exp(t.x[c] - second));
+/* Only the top class can have a q near 0. The others' exponentials are therefore taken relative to the runner-up, which
+ * gives ln q of the top class, and each other's share of that q, however far ahead it is. */
+typedef struct {
+    vi class;
+    vf logit, p, q, minus_log_p, minus_log_q;
+    vf second, others; /* the runner-up's logit, and the sum of those exponentials */
+    vf to_p;           /* turns one of them into a probability */
+} top_class;
 
-    vf lead = vf_exp(second - top), top_p = 1 / (1 + lead * others), to_p = lead * top_p, top_q = to_p * others;
-    vf log_sum = log_one_plus(lead * others, top_p);
-    others = vf_max(others, vf_splat(1)); /* it is 0 when there is only one class */
-    vf top_minus_log_q = score_all ? (top - second) + (log_sum - vf_log(others)) : log_sum;
-
-    /* A class's pull is its slope against ln(p / q), divided by q unless it is the top class. */
-    vf loss = {0}, top_pull = {0}, other_pulls = {0};
-    for (size_t c = 0; c < t.classes; c++) {
-        vi is_top = top_class == (int32_t)c;
-        vf other_p = t.spare[c] * to_p, other_q = 1 - other_p, minus_log_p = log_sum + (top - t.x[c]);
-        vf p = vf_select(is_top, top_p, other_p), q = vf_select(is_top, top_q, other_q), pull;
-        if (score_all) {
-            vf inverse = 1 / (other_q * (2 - other_p));
-            vf minus_log_q = vf_select(is_top, top_minus_log_q, log_ratio(other_p * other_q * inverse));
-            sloped term = against_rest(t.y[c], p, q, minus_log_p, minus_log_q, t.gamma);
-            loss += t.weights[c] * term.value;
-            pull = t.weights[c] * term.slope * ((2 - other_p) * inverse);
-        } else {
-            sloped term = true_class(p, q, minus_log_p, t.gamma);
-            loss += t.weights[c] * t.y[c] * term.value;
-            pull = -t.weights[c] * t.y[c] * term.slope * vf_select(is_top, top_q, vf_splat(1));
+/* Fills `top`, and s->exps with those exponentials, or 0 for the top class. */
+FV_INLINE void find_top_classes(top_class *top, focal_strip *s) {
+    const size_t tiles = s->tiles, classes = s->classes;
+    vf *x = s->x, *exps = s->exps;
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf first = vf_splat(LOWEST_LOGIT), second = first;
+        vi labelled = s->labelled[t], class = {0}, best = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1) {
+            vf logit = x[i] = admit(x[i], labelled);
+            best = vi_select(logit > first, class, best);
+            second = vf_max(vf_min(logit, first), second);
+            first = vf_max(logit, first);
         }
-        top_pull = vf_select(is_top, pull, top_pull);
-        other_pulls += only(~is_top, pull);
-        t.x[c] = pull;
+        top[t].class = best;
+        top[t].logit = first;
+        top[t].second = second;
     }
-    vf on_top = top_p * other_pulls, on_others = to_p * other_pulls + top_pull / others;
-    for (size_t c = 0; c < t.classes; c++)
-        t.x[c] = t.scale * (t.x[c] - vf_select(top_class == (int32_t)c, on_top, t.spare[c] * on_others));
-    return t.scale * loss;
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf sum = {0};
+        vi class = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1)
+            sum += exps[i] = only(top[t].class != class, vf_exp_bounded(x[i] - top[t].second));
+        top[t].others = sum;
+    }
+    for (top_class *k = top; k < top + tiles; k++) {
+        vf lead = vf_exp_bounded(k->second - k->logit);
+        k->q = lead * k->others;
+        k->p = 1 / (1 + k->q);
+        k->to_p = lead * k->p;
+    }
+    for (top_class *k = top; k < top + tiles; k++) {
+        k->minus_log_p = log_one_plus(k->q, k->p);
+        k->q *= k->p;
+        k->others = vf_max(k->others, vf_splat(1)); /* it is 0 when there is only one class */
+        k->minus_log_q = (k->logit - k->second) + (k->minus_log_p - vf_log(k->others));
+    }
+}
+
+/* Softmax with multi-hot targets, scoring the true classes alone or every class against the rest. */
+FV_INLINE void softmax_losses(focal_strip *s, float gamma, bool score_all) {
+    const size_t tiles = s->tiles, classes = s->classes;
+    vf *x = s->x, *y = s->y, *exps = s->exps, *logs = s->logs, on_top[MAX_TILES], on_others[MAX_TILES];
+    const float *weights = s->weights;
+    top_class top[MAX_TILES];
+    find_top_classes(top, s);
+    for (size_t t = 0, i = 0; t < tiles && score_all; t++) {
+        for (size_t c = 0; c < classes; c++, i++) {
+            vf p = exps[i] * top[t].to_p;
+            logs[i] = log_ratio(p / (2 - p)); /* -ln q */
+        }
+    }
+    /* A class's pull is its slope against ln(p / q), divided by q unless it is the top class. */
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        const top_class *k = &top[t];
+        vf loss = {0}, top_pull = {0}, other_pulls = {0};
+        vi class = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1) {
+            vi is_top = k->class == class;
+            vf other_p = exps[i] * k->to_p, minus_log_p = k->minus_log_p + (k->logit - x[i]), pull;
+            vf p = vf_select(is_top, k->p, other_p), q = vf_select(is_top, k->q, 1 - other_p);
+            if (score_all) {
+                sloped term = against_rest(y[i], p, q, minus_log_p, vf_select(is_top, k->minus_log_q, logs[i]), gamma);
+                loss += weights[c] * term.value;
+                pull = weights[c] / (1 - other_p) * term.slope;
+            } else {
+                sloped term = true_class(p, q, minus_log_p, gamma);
+                loss += weights[c] * y[i] * term.value;
+                pull = -weights[c] * y[i] * vf_select(is_top, q, vf_splat(1)) * term.slope;
+            }
+            top_pull = vf_select(is_top, pull, top_pull);
+            other_pulls = vf_select(is_top, other_pulls, other_pulls + pull);
+            x[i] = pull;
+        }
+        s->losses[t] = s->scale[t] * loss;
+        on_top[t] = k->p * other_pulls;
+        on_others[t] = k->to_p * other_pulls + top_pull / k->others;
+    }
+    for (size_t t = 0, i = 0; t < tiles; t++) {
+        vf scale = s->scale[t];
+        vi class = {0};
+        for (size_t c = 0; c < classes; c++, i++, class += 1)
+            x[i] = scale * (x[i] - vf_select(top[t].class == class, on_top[t], exps[i] * on_others[t]));
+    }
 }
 
 #endif

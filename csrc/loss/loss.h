@@ -39,7 +39,8 @@ typedef struct {
 
 /* -(1 - p)^gamma ln p, summed over the true classes under softmax and over every class's own yes or no under sigmoid.
  *
- * A logit of -infinity masks its class. NaN or +infinity makes the loss NaN. A target out of range is FV_INVALID.
+ * A logit of -infinity masks its class. After NaN or +infinity, neither loss nor gradient is finite.
+ * A target out of range is FV_INVALID.
  */
 fv_status fv_focal_loss(float *loss, float *gradient, const float *logits, const void *target,
                         const fv_focal_options *options);

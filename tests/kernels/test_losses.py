@@ -151,7 +151,7 @@ def test_non_finite_logits(isa, activation, balance):
         for value in np.nan, np.inf:
             assert with_logit(0, value).loss == with_logit(0, 0).loss
             assert not with_logit(0, value).gradient[0].any()
-            assert np.isnan(with_logit(1, value).loss) and np.isnan(with_logit(1, value).gradient[1, 3])
+            assert not np.isfinite(with_logit(1, value).loss) and np.isnan(with_logit(1, value).gradient[1, 3])
         assert_array_equal(with_logit(1, -np.inf).gradient, with_logit(1, -1000).gradient)
 
 
