@@ -7,7 +7,7 @@
 #include "focal_terms.h"
 #include "loss.h"
 
-enum { VECTORS_PER_STRIP = 64, VECTORS_PER_BLOCK = 1024 };
+enum { VECTORS_PER_STRIP = 64, VECTORS_PER_BLOCK = 1024, LONG_ROW = 4 * LANES };
 
 /* A block's tally is these, then each class's count if the balance needs them. */
 enum { LOSS, LABELLED, BACKGROUND, CLASS_COUNTS };
@@ -46,9 +46,17 @@ FV_INLINE double *tally_of(const focal_job *job, size_t block) {
     return job->tallies + block * (CLASS_COUNTS + job->counted_classes);
 }
 
-static void read_floats(vf *tile, const float *from, const fv_focal_options *o, size_t count) {
+FV_INLINE void read_classes(vf *tile, tile_source from, const fv_focal_options *o, size_t count) {
     if (o->positions == 1) tile_read(tile, from, o->classes, count);
-    else for (size_t c = 0; c < o->classes; c++) tile[c] = vf_load_n(from + c * o->positions, count);
+    else for (size_t c = 0; c < o->classes; c++) tile[c] = source_load(from, c * o->positions, count);
+}
+
+static void read_floats(vf *tile, const float *from, const fv_focal_options *o, size_t count) {
+    read_classes(tile, from_floats(from), o, count);
+}
+
+static void read_bytes(vf *tile, const uint8_t *from, const fv_focal_options *o, size_t count) {
+    read_classes(tile, (tile_source){from, true}, o, count);
 }
 
 static void write_floats(float *to, const vf *tile, const fv_focal_options *o, size_t count) {
@@ -56,20 +64,10 @@ static void write_floats(float *to, const vf *tile, const fv_focal_options *o, s
     else for (size_t c = 0; c < o->classes; c++) vf_store_n(to + c * o->positions, tile[c], count);
 }
 
-FV_INLINE void read_multi_hot(vf *y, vf *spare, const focal_job *job, cursor at) {
+FV_INLINE void read_multi_hot(vf *y, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
-    if (o->target == FV_TARGET_FLOATS) {
-        read_floats(y, (const float *)job->target + at.offset, o, at.count);
-        return;
-    }
-    const uint8_t *from = (const uint8_t *)job->target + at.offset;
-    if (o->positions == 1) {
-        size_t bytes = fv_min(at.count, LANES) * o->classes;
-        for (size_t i = 0; i < bytes; i += LANES) spare[i / LANES] = vf_load_u8_n(from + i, bytes - i);
-        read_floats(y, (const float *)spare, o, at.count);
-    } else {
-        for (size_t c = 0; c < o->classes; c++) y[c] = vf_load_u8_n(from + c * o->positions, at.count);
-    }
+    if (o->target == FV_TARGET_FLOATS) read_floats(y, (const float *)job->target + at.offset, o, at.count);
+    else read_bytes(y, (const uint8_t *)job->target + at.offset, o, at.count);
 }
 
 /* Lanes past the end are -1, and an index that does not fit 32 bits becomes -2. */
@@ -85,7 +83,7 @@ static fv_status count_blocks(const void *context, size_t begin, size_t end, voi
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
     const size_t classes = o->classes, counted = job->counted_classes;
-    vf *counts = scratch, *y = counts + classes, *spare = y + classes;
+    vf *counts = scratch, *y = counts + classes;
     for (size_t block = begin; block < end; block++) {
         vi labelled = {0}, background = {0}, invalid = {0};
         memset(counts, 0, counted * sizeof(vf));
@@ -98,7 +96,7 @@ static fv_status count_blocks(const void *context, size_t begin, size_t end, voi
                 else for (int i = 0; i < LANES; i++) counts[label[i] < 0 ? 0 : label[i]][i] += label[i] >= 0;
             } else {
                 vf sum = {0};
-                read_multi_hot(y, spare, job, at);
+                read_multi_hot(y, job, at);
                 for (size_t c = 0; c < classes; c++) {
                     invalid |= ~((y[c] >= 0) & (y[c] <= 1));
                     sum += y[c];
@@ -160,12 +158,11 @@ FV_INLINE vf weights_of(const focal_job *job, vi label) {
     return vf_permute2(table, table, label);
 }
 
-/* Fills in tile `t` of the strip, from the samples at `at`. */
-FV_INLINE void read_tile(focal_strip *s, size_t t, const focal_job *job, cursor at) {
+/* Fills in the targets and scale of the strip's tile `t`, from the samples at `at`. */
+FV_INLINE void read_targets(focal_strip *s, size_t t, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
     const size_t classes = o->classes;
     vf *y = s->y + t * classes, scale = vf_splat(job->scale);
-    read_floats(s->x + t * classes, job->logits + at.offset, o, at.count);
     if (o->target == FV_TARGET_INDICES) {
         vi label = s->label[t] = read_indices(job, at);
         s->labelled[t] = label >= 0;
@@ -173,7 +170,7 @@ FV_INLINE void read_tile(focal_strip *s, size_t t, const focal_job *job, cursor 
         else if (o->balance != FV_BALANCE_NONE) scale *= weights_of(job, label);
     } else {
         vf sum = {0};
-        read_multi_hot(y, s->exps, job, at);
+        read_multi_hot(y, job, at);
         for (size_t c = 0; c < classes; c++) sum += y[c];
         s->labelled[t] = o->background ? tile_lanes(at.count) : sum > 0;
     }
@@ -192,24 +189,45 @@ FV_INLINE void score_strip(focal_strip *s, const fv_focal_options *o, float gamm
     else softmax_losses(s, gamma, false);
 }
 
+/* Scores the strip that starts at `at`, and writes its gradient. */
+FV_INLINE void score_tiles(focal_strip *s, const focal_job *job, cursor at) {
+    const fv_focal_options *o = &job->options;
+    s->tiles = fv_min(job->strip_tiles, (at.count + LANES - 1) / LANES);
+    cursor reading = at;
+    for (size_t t = 0; t < s->tiles; t++, reading = next_tile(o, reading)) {
+        read_floats(s->x + t * o->classes, job->logits + reading.offset, o, reading.count);
+        read_targets(s, t, job, reading);
+    }
+    if (o->gamma == 2) score_strip(s, o, 2); /* the usual gamma gets code of its own */
+    else score_strip(s, o, o->gamma);
+    for (size_t t = 0; t < s->tiles && job->gradient; t++, at = next_tile(o, at))
+        write_floats(job->gradient + at.offset, s->x + t * o->classes, o, at.count);
+}
+
+/* The same for one tile of rows that are long enough to fill the lanes themselves, which saves turning them twice. */
+FV_INLINE void score_long_rows(focal_strip *s, const focal_job *job, cursor at) {
+    s->tiles = 1;
+    read_targets(s, 0, job, at);
+    float *gradient = job->gradient ? job->gradient + at.offset : NULL;
+    softmax_index_rows(s, gradient, job->logits + at.offset, fv_min(at.count, LANES), job->options.gamma);
+}
+
 static fv_status score_blocks(const void *context, size_t begin, size_t end, void *scratch) {
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
+    const bool long_rows = o->target == FV_TARGET_INDICES && !scores_all(o) && o->positions == 1 && o->classes >= LONG_ROW;
     const size_t vectors = job->strip_tiles * o->classes;
     vf *x = scratch;
     focal_strip s = {.classes = o->classes, .weights = job->weights, .x = x, .y = x + vectors,
                      .exps = x + 2 * vectors, .logs = x + 3 * vectors};
     for (size_t block = begin; block < end; block++) {
         vf sum = {0};
-        for (cursor reading = block_start(job, block), at = reading; at.count;) {
-            for (s.tiles = 0; s.tiles < job->strip_tiles && reading.count; reading = next_tile(o, reading))
-                read_tile(&s, s.tiles++, job, reading);
-            if (o->gamma == 2) score_strip(&s, o, 2); /* the usual gamma gets code of its own */
-            else score_strip(&s, o, o->gamma);
+        for (cursor at = block_start(job, block); at.count;) {
+            if (long_rows) score_long_rows(&s, job, at);
+            else score_tiles(&s, job, at);
             for (size_t t = 0; t < s.tiles; t++, at = next_tile(o, at)) {
                 sum += s.losses[t];
                 if (job->losses) vf_store_n(job->losses + at.sample, s.losses[t], at.count);
-                if (job->gradient) write_floats(job->gradient + at.offset, x + t * o->classes, o, at.count);
             }
         }
         tally_of(job, block)[LOSS] = vf_sum(sum);

@@ -44,10 +44,10 @@ FV_INLINE sloped focus(vf miss, float gamma) {
     return (sloped){power, gamma * power / miss};
 }
 
-/* ln((1 + s) / (1 - s)) for s of 0 to 1/3. Unlike vf_log, it keeps its precision as the result nears 0. */
+/* ln((1 + s) / (1 - s)) for s of 0 to 1/3, fitted to 2e-7. Unlike vf_log, it keeps its precision near 0. */
 FV_INLINE vf log_ratio(vf s) {
     vf s2 = s * s;
-    return s * (2 + s2 * (2.f / 3 + s2 * (2.f / 5 + s2 * (2.f / 7 + s2 * (2.f / 9 + s2 * (2.f / 11 + s2 * (2.f / 13)))))));
+    return s * (2 + s2 * (0.666734844f + s2 * (0.396359295f + s2 * 0.339838735f)));
 }
 
 /* ln(1 + u), given 1 / (1 + u). The second term restores what the addition rounded away. */
@@ -94,7 +94,23 @@ FV_INLINE void sigmoid_losses(focal_strip *s, float gamma) {
     }
 }
 
-/* Softmax with one true class a sample, which needs one logarithm and one power in all. Ignores y and weights. */
+/* Softmax with one true class a sample needs one logarithm and one power in all. Given that class's logit and the sum
+ * of the other exponentials, both relative to the top logit, this sets the losses, the true class's gradient, and the
+ * factor that turns another's exponential into its gradient. */
+FV_INLINE void true_class_slopes(vf *own_slope, vf *other_slope, focal_strip *s, const vf *own, const vf *rest, float gamma) {
+    vf own_exp[MAX_TILES];
+    for (size_t t = 0; t < s->tiles; t++) own_exp[t] = vf_exp_bounded(own[t]);
+    for (size_t t = 0; t < s->tiles; t++) {
+        vf inverse = 1 / (own_exp[t] + rest[t]), q = rest[t] * inverse;
+        vf minus_log_p = log_one_plus(rest[t] + (own_exp[t] - 1), inverse) - own[t];
+        sloped term = true_class(own_exp[t] * inverse, q, minus_log_p, gamma);
+        s->losses[t] = s->scale[t] * term.value;
+        own_slope[t] = -s->scale[t] * term.slope * q;
+        other_slope[t] = s->scale[t] * term.slope * inverse;
+    }
+}
+
+/* Ignores y and weights. */
 FV_INLINE void softmax_index_losses(focal_strip *s, float gamma) {
     const size_t tiles = s->tiles, classes = s->classes;
     vf *x = s->x, top[MAX_TILES], own[MAX_TILES], rest[MAX_TILES], own_slope[MAX_TILES], other_slope[MAX_TILES];
@@ -115,20 +131,44 @@ FV_INLINE void softmax_index_losses(focal_strip *s, float gamma) {
         for (size_t c = 0; c < classes; c++, i++) sum += x[i] = vf_exp_bounded(x[i] - top[t]);
         rest[t] = sum;
     }
-    vf own_exp[MAX_TILES];
-    for (size_t t = 0; t < tiles; t++) own_exp[t] = vf_exp_bounded(own[t]);
-    for (size_t t = 0; t < tiles; t++) {
-        vf inverse = 1 / (own_exp[t] + rest[t]), q = rest[t] * inverse;
-        vf minus_log_p = log_one_plus(rest[t] + (own_exp[t] - 1), inverse) - own[t];
-        sloped term = true_class(own_exp[t] * inverse, q, minus_log_p, gamma);
-        s->losses[t] = s->scale[t] * term.value;
-        own_slope[t] = -s->scale[t] * term.slope * q;
-        other_slope[t] = s->scale[t] * term.slope * inverse;
-    }
+    true_class_slopes(own_slope, other_slope, s, own, rest, gamma);
     for (size_t t = 0, i = 0; t < tiles; t++) {
         vi label = s->label[t], class = {0};
         for (size_t c = 0; c < classes; c++, i++, class += 1)
             x[i] = vf_select(label == class, own_slope[t], other_slope[t] * x[i]);
+    }
+}
+
+/* The same for one tile's worth of rows, at least LANES long, with a class in each lane. `gradient` may be NULL. */
+FV_INLINE void softmax_index_rows(focal_strip *s, float *gradient, const float *logits, size_t rows, float gamma) {
+    const size_t classes = s->classes, vectors = fv_padded(classes) / LANES, last = vectors - 1;
+    const vi label = s->label[0], in_last = tile_lanes(classes - last * LANES);
+    vf *x = s->x, top = {0}, own = {0}, rest = {0}, own_slope, other_slope;
+    for (size_t row = 0; row < rows; row++) {
+        const float *from = logits + row * classes;
+        vf *to = x + row * vectors, greatest = vf_splat(LOWEST_LOGIT);
+        vi labelled = vi_splat(-(label[row] >= 0));
+        for (size_t i = 0; i < last; i++) greatest = vf_max(to[i] = admit(vf_load(from + i * LANES), labelled), greatest);
+        vf tail = admit(vf_load_n(from + last * LANES, classes - last * LANES), labelled);
+        to[last] = vf_select(in_last, tail, vf_splat(-INFINITY));
+        top[row] = vf_greatest(vf_max(to[last], greatest));
+        if (label[row] < 0) continue;
+        own[row] = ((float *)to)[label[row]];
+        ((float *)to)[label[row]] = -INFINITY;
+    }
+    for (size_t row = 0, i = 0; row < rows; row++) {
+        vf sum = {0}, greatest = vf_splat(top[row]);
+        for (; i < (row + 1) * vectors; i++) sum += x[i] = vf_exp_bounded(x[i] - greatest);
+        rest[row] = vf_sum(sum);
+    }
+    own -= top;
+    true_class_slopes(&own_slope, &other_slope, s, &own, &rest, gamma);
+    for (size_t row = 0; row < rows && gradient; row++) {
+        float *to = gradient + row * classes, factor = other_slope[row];
+        const vf *from = x + row * vectors;
+        for (size_t i = 0; i < last; i++) vf_store(to + i * LANES, factor * from[i]);
+        vf_store_n(to + last * LANES, factor * from[last], classes - last * LANES);
+        if (label[row] >= 0) to[label[row]] = own_slope[row];
     }
 }
 

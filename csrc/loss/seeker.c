@@ -81,8 +81,8 @@ FV_INLINE void score_block(const seeker_job *job, size_t block, vf *candidates, 
     for (size_t first = block * BLOCK_POINTS, tile = 0; first < end; first += LANES, tile++) {
         vf x[2], y[2], slope[2];
         vi far = {0};
-        tile_read(x, job->prediction + 2 * first, 2, end - first);
-        if (count) tile_read(candidates, job->targets + 2 * count * first, 2 * count, end - first);
+        tile_read(x, from_floats(job->prediction + 2 * first), 2, end - first);
+        if (count) tile_read(candidates, from_floats(job->targets + 2 * count * first), 2 * count, end - first);
         vi labelled = choose_nearest(y, x, candidates, count) & tile_lanes(end - first);
         vf error = job->form == FV_SEEKER_TIERS ? tiered_error(slope, x, y) : blended_error(slope, &far, x, y);
 

@@ -58,34 +58,51 @@ FV_INLINE void zip(vf *v, int span) {
 }
 
 /* Rows that lie `from` lanes apart move to `to` lanes apart. */
-FV_INLINE vf respace(vf v, int from, int to) { return vf_permute2(v, v, vi_iota() / to * from + vi_iota() % to); }
+FV_INLINE vf respace(vf v, int from, int to) {
+#define SOURCE(i) ((i) / to * from + (i) % to)
+    return vf_permute2(v, v, (vi){EACH_LANE(SOURCE)});
+#undef SOURCE
+}
 
-/* Columns [0, columns) of rows `width` apart, where columns <= span, and columns = width if span < LANES. */
-FV_INLINE void read_columns(vf *tile, const float *rows, size_t width, size_t columns, int span) {
+/* Floats, or bytes to be read as floats. */
+typedef struct {
+    const void *start;
+    bool bytes;
+} tile_source;
+
+FV_INLINE tile_source from_floats(const float *start) { return (tile_source){start, false}; }
+
+FV_INLINE vf source_load(tile_source from, size_t at, size_t count) {
+    if (from.bytes) return vf_load_u8_n((const uint8_t *)from.start + at, count);
+    return vf_load_n((const float *)from.start + at, count);
+}
+
+/* Some columns of rows `width` apart, where columns <= span, and columns = width if span < LANES. */
+FV_INLINE void read_columns(vf *tile, tile_source rows, size_t width, size_t first, size_t columns, int span) {
     vf v[LANES];
 #pragma GCC unroll 16
     for (int i = 0; i < span; i++) {
         size_t at = (size_t)(i * (LANES / span)) * width;
-        v[i] = columns == (size_t)span ? vf_load(rows + at) : vf_load_n(rows + at, LANES * width - at);
+        v[i] = source_load(rows, first + at, columns == (size_t)span ? LANES : LANES * width - at);
         if (span < LANES && columns < (size_t)span) v[i] = respace(v[i], (int)width, span);
     }
     unzip(v, span);
 #pragma GCC unroll 16
     for (int i = 0; i < span; i++)
-        if ((size_t)i < columns) tile[i] = v[i];
+        if ((size_t)i < columns) tile[first + i] = v[i];
 }
 
 /* Whole vectors are stored in rising order, so each one overwrites the spare lanes of the one before. */
-FV_INLINE void write_columns(float *rows, const vf *tile, size_t width, size_t columns, int span) {
+FV_INLINE void write_columns(float *rows, const vf *tile, size_t width, size_t first, size_t columns, int span) {
     vf v[LANES];
 #pragma GCC unroll 16
-    for (int i = 0; i < span; i++) v[i] = tile[(size_t)i < columns ? i : 0];
+    for (int i = 0; i < span; i++) v[i] = tile[first + ((size_t)i < columns ? i : 0)];
     zip(v, span);
 #pragma GCC unroll 16
     for (int i = 0; i < span; i++) {
         size_t at = (size_t)(i * (LANES / span)) * width;
         if (span < LANES && columns < (size_t)span) v[i] = respace(v[i], span, (int)width);
-        vf_store_n(rows + at, v[i], columns == (size_t)span ? LANES : LANES * width - at);
+        vf_store_n(rows + first + at, v[i], columns == (size_t)span ? LANES : LANES * width - at);
     }
 }
 
@@ -104,15 +121,15 @@ FV_INLINE void write_columns(float *rows, const vf *tile, size_t width, size_t c
     else for (size_t step = 0; step < width; step += LANES) move(fv_min(step, width - LANES), LANES, LANES)
 
 /* Reads min(count, LANES) rows. The other lanes are zero. */
-FV_INLINE void tile_read(vf *tile, const float *rows, size_t width, size_t count) {
+FV_INLINE void tile_read(vf *tile, tile_source rows, size_t width, size_t count) {
     if (count < LANES) {
         for (size_t column = 0; column < width; column++) {
             tile[column] = vf_splat(0);
-            for (size_t row = 0; row < count; row++) tile[column][row] = rows[row * width + column];
+            for (size_t row = 0; row < count; row++) tile[column][row] = source_load(rows, row * width + column, 1)[0];
         }
         return;
     }
-#define READ(first, columns, span) read_columns(tile + (first), rows + (first), width, columns, span)
+#define READ(first, columns, span) read_columns(tile, rows, width, first, columns, span)
     OVER_COLUMNS(width, READ);
 #undef READ
 }
@@ -123,7 +140,7 @@ FV_INLINE void tile_write(float *rows, const vf *tile, size_t width, size_t coun
             for (size_t column = 0; column < width; column++) rows[row * width + column] = tile[column][row];
         return;
     }
-#define WRITE(first, columns, span) write_columns(rows + (first), tile + (first), width, columns, span)
+#define WRITE(first, columns, span) write_columns(rows, tile, width, first, columns, span)
     OVER_COLUMNS(width, WRITE);
 #undef WRITE
 }

@@ -77,7 +77,7 @@ def seeker_case(points, candidates):
 
 @pytest.mark.parametrize(("activation", "balance"), FORMS)
 def test_focal_matches_its_definition_at_every_width(isa, activation, balance):
-    for classes in [*range(2, 19), 33, 43]:
+    for classes in [*range(2, 19), 33, 43, 64, 77]:
         gamma = (0, 0.5, 1, 2, 5)[classes % 5]
         x, labels, weights = focal_case((37, classes), balance, classes)
         single = one_hot(labels, classes)
