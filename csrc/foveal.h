@@ -16,6 +16,7 @@
 #include "image/image.h"
 #include "loss/loss.h"
 #include "mesh/mesh.h"
+#include "net/net.h"
 #include "strokes/strokes.h"
 
 #endif

@@ -1,14 +1,27 @@
 """The C kernels, on NumPy arrays. The batch axis is always there."""
 
+from foveal.kernels.batches import PictureAugmentation, PictureFeatures, picture_batch
+from foveal.kernels.images import blur, erase, jitter, local_contrast, luma, resize, standardize, warp
 from foveal.kernels.losses import focal_loss, seeker_loss
 from foveal.kernels.settings import instruction_set, instruction_sets, set_instruction_set, set_threads, threads
 
 __all__ = [
+    "PictureAugmentation",
+    "PictureFeatures",
+    "blur",
+    "erase",
     "focal_loss",
     "instruction_set",
     "instruction_sets",
+    "jitter",
+    "local_contrast",
+    "luma",
+    "picture_batch",
+    "resize",
     "seeker_loss",
     "set_instruction_set",
     "set_threads",
+    "standardize",
     "threads",
+    "warp",
 ]

@@ -64,4 +64,5 @@ def use_isa(int isa):
 include "_images.pxi"
 include "_losses.pxi"
 include "_mesh.pxi"
+include "_net.pxi"
 include "_strokes.pxi"

@@ -1,0 +1,173 @@
+/* From sample indices to a finished training batch. Each picture passes through every step while it is in cache. */
+#include "../core/dispatch.h"
+#include "../core/parallel.h"
+#include "../core/random.h"
+#include "filters.h"
+#include "tone.h"
+
+static const pixel_format RGB = {FV_PIXEL_U8, 3};
+static const float LEAST_COLOUR_DEVIATION = 0.02f;
+
+typedef struct {
+    float *out;
+    uint8_t *mirror;
+    const fv_images *in;
+    const int64_t *indices;
+    fv_picture_augmentation range;
+    fv_picture_features features;
+    uint64_t seed, epoch;
+    gaussian contrast_window;
+} batch_job;
+
+static float random_factor(fv_random *random, float reach) { return expf(fv_random_within(random, reach)); }
+
+/* About the picture's centre: mirror, stretch, shear and turn, then tilt and shift. */
+static void draw_matrix(double *m, fv_random *random, const fv_picture_augmentation *range, grid g, bool mirrored) {
+    float angle = fv_random_within(random, range->rotation) * 0.017453293f, shear = fv_random_within(random, range->shear);
+    float scale = random_factor(random, range->scale), aspect = random_factor(random, range->aspect / 2);
+    double wide = scale * aspect * (mirrored ? -1 : 1), tall = scale / aspect, c = cosf(angle), s = sinf(angle);
+    double linear[2][2] = {{c * wide, (c * shear - s) * tall}, {s * wide, (s * shear + c) * tall}};
+    double side[2] = {(double)g.width, (double)g.height}, centre[2] = {(side[0] - 1) / 2, (side[1] - 1) / 2};
+    for (int j = 0; j < 2; j++) m[6 + j] = fv_random_within(random, range->perspective) * 2 / side[j];
+    m[8] = 1 - m[6] * centre[0] - m[7] * centre[1];
+    for (int i = 0; i < 2; i++) {
+        double destination = centre[i] + fv_random_within(random, range->shift) * side[i];
+        for (int j = 0; j < 2; j++) m[3 * i + j] = linear[i][j] + destination * m[6 + j];
+        m[3 * i + 2] = destination * m[8] - linear[i][0] * centre[0] - linear[i][1] * centre[1];
+    }
+}
+
+static moments measure(const float *planes, size_t count, grid g) {
+    float origin = planes[g.height / 2 * g.pitch + g.width / 2];
+    moments m = {origin, 0, 0};
+    for (const float *plane = planes; plane < planes + count * g.size; plane += g.size) {
+        vf sum = {0}, squares = {0};
+        FOR_VECTORS(g, x, at) {
+            vf v = within_width(vf_load(plane + at) - origin, g, x);
+            sum += v;
+            squares += v * v;
+        }
+        m.sum += vf_sum(sum);
+        m.squares += vf_sum(squares);
+    }
+    return m;
+}
+
+FV_INLINE void load_rgb(vf *channels, const float *rgb, grid g, size_t at) {
+    for (size_t c = 0; c < 3; c++) channels[c] = vf_load(rgb + c * g.size + at);
+}
+
+static void jitter(float *rgb, grid g, fv_random *random, const fv_picture_augmentation *range) {
+    fv_tone tone;
+    tone.saturation = random_factor(random, range->saturation);
+    tone.contrast = random_factor(random, range->contrast);
+    tone.gamma = random_factor(random, range->gamma);
+    float brightness = random_factor(random, range->brightness);
+    for (int c = 0; c < 3; c++) tone.gain[c] = brightness * random_factor(random, range->tint);
+    vf channels[3], sum = {0};
+    FOR_VECTORS(g, x, at) {
+        load_rgb(channels, rgb, g, at);
+        sum += within_width(luma_of(channels, 3), g, x);
+    }
+    float mean_luma = vf_sum(sum) / (float)(g.height * g.width);
+    FOR_VECTORS(g, x, at) {
+        load_rgb(channels, rgb, g, at);
+        apply_tone(channels, 3, &tone, mean_luma);
+        for (size_t c = 0; c < 3; c++) vf_store(rgb + c * g.size + at, channels[c]);
+    }
+}
+
+static void blur(float *rgb, float *spare, grid g, fv_random *random) {
+    float sigma = (0.3f + 0.7f * fv_random_unit(random)) * (float)fv_min(g.height, g.width) / 24;
+    gaussian window;
+    make_gaussian(&window, (int)fv_min(2 * (size_t)ceilf(2 * sigma) + 1, FV_MAX_WINDOW), sigma);
+    for (float *plane = rgb; plane < rgb + 3 * g.size; plane += g.size) {
+        fv__blur_plane(spare, plane, &g, &window);
+        memcpy(plane, spare, g.size * sizeof(float));
+    }
+}
+
+/* The box is about as bright as the picture, so that it does not upset the normalisation of a dark one. */
+static void erase(float *rgb, grid g, fv_random *random) {
+    size_t side[2] = {g.width, g.height}, start[2], length[2];
+    for (int i = 0; i < 2; i++) {
+        length[i] = (size_t)((0.1f + 0.3f * fv_random_unit(random)) * (float)side[i]);
+        start[i] = fv_random_bits(random) % (side[i] - length[i] + 1);
+    }
+    vf grey = vf_splat(fminf(2 * fv_random_unit(random) * mean_of(measure(rgb, 3, g), 3 * g.height * g.width), 1));
+    for (size_t c = 0; c < 3; c++)
+        for (size_t y = start[1]; y < start[1] + length[1]; y++)
+            for (size_t x = 0; x < length[0]; x += LANES) vf_store_n(rgb + c * g.size + y * g.pitch + start[0] + x, grey, length[0] - x);
+}
+
+static void write_features(float *out, const float *rgb, float *luma, float *spare, grid g, const batch_job *job) {
+    const size_t pixels = g.height * g.width;
+    const bool colour = job->features.colour;
+    vf channels[4];
+    FOR_VECTORS(g, x, at) {
+        load_rgb(channels, rgb, g, at);
+        vf_store(luma + at, luma_of(channels, 3));
+    }
+    if (job->features.local_contrast) fv__local_contrast_plane(luma, spare, &g, &job->contrast_window);
+
+    float luma_mean = 0, luma_gain = 1, colour_mean = 0, colour_gain = 1;
+    if (job->features.standardize) {
+        moments m = measure(luma, 1, g);
+        luma_mean = mean_of(m, pixels), luma_gain = 1 / fmaxf(deviation_of(m, pixels), LEAST_DEVIATION);
+    }
+    if (colour) {
+        moments m = measure(rgb, 3, g);
+        colour_mean = mean_of(m, 3 * pixels), colour_gain = 1 / fmaxf(deviation_of(m, 3 * pixels), LEAST_COLOUR_DEVIATION);
+    }
+    FOR_VECTORS(g, x, at) {
+        size_t count = fv_min(g.width - x, LANES);
+        channels[0] = (vf_load(luma + at) - luma_mean) * luma_gain;
+        if (colour) {
+            load_rgb(channels + 1, rgb, g, at);
+            for (int c = 1; c < 4; c++) channels[c] = (channels[c] - colour_mean) * colour_gain + (colour_mean - 0.5f);
+            write_channels((uint8_t *)out, channels, count, (pixel_format){FV_PIXEL_F32, 4});
+        } else {
+            vf_store_n(out, channels[0], count);
+        }
+        out += count * (colour ? 4 : 1);
+    }
+}
+
+enum { PLANES = 5 }; /* red, green, blue, luma, and a spare that first holds the warped bytes */
+
+static fv_status batch_range(const void *argument, size_t begin, size_t end, void *scratch) {
+    const batch_job *job = argument;
+    const fv_picture_augmentation *range = &job->range;
+    const grid g = grid_of(job->in->height, job->in->width);
+    float *rgb = scratch, *luma = rgb + 3 * g.size, *spare = luma + g.size;
+    for (size_t i = begin; i < end; i++) {
+        uint64_t index = (uint64_t)job->indices[i];
+        if (index >= job->in->count) return FV_INVALID;
+        fv_random random = fv_random_for(job->seed, job->epoch, index);
+        bool mirrored = fv_random_chance(&random, 0.5f) && job->mirror && job->mirror[i];
+        if (job->mirror) job->mirror[i] = mirrored;
+
+        double matrix[9];
+        draw_matrix(matrix, &random, range, g, mirrored);
+        fv_images picture = {picture_at(job->in, index), 1, g.height, g.width, 3, FV_PIXEL_U8};
+        fv_status status = fv_warp(spare, g.height, g.width, &picture, matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
+        if (status != FV_OK) return status;
+        load_planes(rgb, g, (const uint8_t *)spare, g.size * sizeof(float), RGB);
+        jitter(rgb, g, &random, range);
+        if (fv_random_chance(&random, range->blur)) blur(rgb, spare, g, &random);
+        if (fv_random_chance(&random, range->erase)) erase(rgb, g, &random);
+        write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job);
+    }
+    return FV_OK;
+}
+
+FV_KERNEL(fv_picture_batch,
+          (float *out, uint8_t *mirror, const fv_images *in, const int64_t *indices, size_t count,
+           const fv_picture_augmentation *augmentation, const fv_picture_features *features, uint64_t seed, uint64_t epoch),
+          (out, mirror, in, indices, count, augmentation, features, seed, epoch)) {
+    if (!valid_images(in) || in->type != FV_PIXEL_U8 || in->channels != 3) return FV_INVALID;
+    batch_job job = {out, mirror, in, indices, *augmentation, *features, seed, epoch, {0}};
+    make_gaussian(&job.contrast_window, 9, 2);
+    size_t plane = grid_of(in->height, in->width).size;
+    return fv_parallel(batch_range, &job, count, 3 * (double)plane, PLANES * plane * sizeof(float));
+}

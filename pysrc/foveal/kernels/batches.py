@@ -1,0 +1,86 @@
+"""The fused call that turns sample indices into an augmented, normalised batch of pictures."""
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from foveal.errors import FovealError
+from foveal.kernels import _native
+from foveal.kernels._arrays import dense, output
+from foveal.kernels.images import checked
+
+
+class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How far each random change may go, either way. Zero changes nothing.
+
+    `rotation` is in degrees and `shift` a fraction of the side. `blur` and `erase` are chances. The rest are
+    natural logarithms of the largest factor, so 0.1 is about 10%.
+    """
+
+    rotation: float = 0.0
+    scale: float = 0.0
+    aspect: float = 0.0
+    shear: float = 0.0
+    shift: float = 0.0
+    perspective: float = 0.0
+    brightness: float = 0.0
+    contrast: float = 0.0
+    saturation: float = 0.0
+    tint: float = 0.0
+    gamma: float = 0.0
+    blur: float = 0.0
+    erase: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self).items():
+            most = {"rotation": 180, "perspective": 0.4}.get(name, 1)
+            if not 0 <= value <= most:
+                raise FovealError(f"augmentation {name} must lie between 0 and {most}, not {value}")
+
+
+class PictureFeatures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a network sees: luma after the chosen steps, and with `colour` three more channels.
+
+    Those are RGB, standardised but with the picture's brightness added back, so that black and white stay apart.
+    """
+
+    local_contrast: bool = True
+    standardize: bool = False
+    colour: bool = True
+
+    @property
+    def channels(self) -> int:
+        return 4 if self.colour else 1
+
+
+_UNCHANGED, _DEFAULT_FEATURES = PictureAugmentation(), PictureFeatures()
+
+
+def picture_batch(
+    images: ArrayLike,
+    indices: ArrayLike,
+    augmentation: PictureAugmentation = _UNCHANGED,
+    features: PictureFeatures = _DEFAULT_FEATURES,
+    *,
+    seed: int = 0,
+    epoch: int = 0,
+    mirror: NDArray[np.bool_] | None = None,
+    out: NDArray[np.float32] | None = None,
+) -> NDArray[np.float32]:
+    """Rows `indices` of uint8 RGB `images`, as float32 [B,H,W,features.channels].
+
+    Each sample's draw depends only on `seed`, `epoch` and its index. `mirror` has a flag per index: it says which
+    samples may be mirrored, and is overwritten with which ones were.
+    """
+    images, indices = checked(images), np.asarray(indices)
+    if images.dtype != np.uint8 or images.shape[3:] != (3,):
+        raise FovealError(f"images must be uint8 [N,H,W,3], not {images.dtype} {list(images.shape)}")
+    if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
+        raise FovealError("indices must be a list of whole numbers")
+    indices = dense(indices, np.int64)
+    out = output(out, (len(indices), *images.shape[1:3], features.channels), np.float32, images, indices)
+    if mirror is not None:
+        output(mirror, indices.shape, np.bool_, images, indices, out)
+    settings = msgspec.structs.asdict(augmentation), msgspec.structs.asdict(features)
+    _native.picture_batch(out, mirror, images, indices, *settings, seed % 2**64, epoch % 2**64)
+    return out
