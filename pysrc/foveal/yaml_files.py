@@ -1,0 +1,98 @@
+"""Reading YAML files safely, and checking what they hold against msgspec types."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from foveal.errors import FovealError
+
+T = TypeVar("T")
+
+MAX_BYTES = 64 * 2**20
+MAX_DEPTH = 64
+MAX_VALUES = 3_000_000  # counting what aliases repeat
+
+
+class _Loader(yaml.CSafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-3 as text. Everybody who writes it means the number, as YAML 1.2 has it.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+
+
+def _check_extent(content: bytes, path: Path) -> None:
+    """Walk the parser's events, since building a deep or self-multiplying document is what does the harm."""
+    values, sizes = 0, dict[str | None, int]()
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_VALUES  # an alias from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_VALUES:
+            raise FovealError(f"{path}: YAML is limited to {MAX_DEPTH} levels and {MAX_VALUES:,} values")
+
+
+def read_yaml(path: str | Path) -> dict[str, Any]:
+    """The mapping that a file holds."""
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise FovealError(f"{path}: a YAML file is limited to {MAX_BYTES // 2**20} MB")
+        _check_extent(content, path)
+        document = yaml.load(content, _Loader)
+    except FovealError:
+        raise
+    except OSError as error:
+        raise FovealError(f"{path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise FovealError(f"{path}{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise FovealError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
+    if not isinstance(document, dict):
+        raise FovealError(f"{path}: {'is empty' if document is None else 'must hold keys with values'}")
+    return document
+
+
+def _field_names(info: Any, seen: set[int]) -> set[str]:
+    """Every key that a type, or anything inside it, accepts."""
+    if id(info) in seen:
+        return set()
+    seen.add(id(info))
+    fields = getattr(info, "fields", ())
+    inner = [field.type for field in fields] + list(getattr(info, "types", ()))
+    inner += [getattr(info, name) for name in ("item_type", "value_type") if hasattr(info, name)]
+    return {field.encode_name for field in fields}.union(*(_field_names(part, seen) for part in inner))
+
+
+def convert(data: Any, kind: type[T], source: object) -> T:
+    """`data` as `kind`, or an error that names `source`, the key at fault and, if that is misspelt, the nearest one."""
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", "`").replace("Object missing required field", "missing key")
+    if unknown := re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL):
+        known = _field_names(msgspec.inspect.type_info(kind), set()) - {unknown[1]}
+        nearest = get_close_matches(unknown[1].lower(), sorted(known), 1)
+        message = f"unknown key `{unknown[1]}`{unknown[2]}" + "".join(f"; did you mean `{key}`?" for key in nearest)
+    raise FovealError(f"{source}: {message}")
