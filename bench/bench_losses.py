@@ -1,4 +1,4 @@
-"""Forward plus backward through the torch interface, against the fastest way found to write each loss in torch."""
+"""Forward plus backward through the torch interface, against libraries and each formula written directly in torch."""
 
 from functools import partial
 

@@ -7,7 +7,9 @@
 #include "focal_terms.h"
 #include "loss.h"
 
-enum { VECTORS_PER_STRIP = 64, VECTORS_PER_BLOCK = 1024, LONG_ROW = 4 * LANES };
+/* Sizes in vectors. A strip of rows stays in the first cache; one of planes takes several lines from each. */
+enum { ROW_STRIP = 64, PLANE_STRIP = 512, VECTORS_PER_BLOCK = 1024 };
+enum { LONG_ROW = 4 * LANES };
 
 /* A block's tally is these, then each class's count if the balance needs them. */
 enum { LOSS, LABELLED, BACKGROUND, CLASS_COUNTS };
@@ -46,28 +48,39 @@ FV_INLINE double *tally_of(const focal_job *job, size_t block) {
     return job->tallies + block * (CLASS_COUNTS + job->counted_classes);
 }
 
-FV_INLINE void read_classes(vf *tile, tile_source from, const fv_focal_options *o, size_t count) {
-    if (o->positions == 1) tile_read(tile, from, o->classes, count);
-    else for (size_t c = 0; c < o->classes; c++) tile[c] = source_load(from, c * o->positions, count);
+/* The tiles that hold `count` samples. Planes are taken one at a time: they often lie a power of two apart, and so
+ * evict each other from the cache. */
+FV_INLINE void read_tiles(vf *tiles, tile_source from, const fv_focal_options *o, size_t count) {
+    const size_t classes = o->classes, positions = o->positions;
+    for (size_t i = 0; i < count && positions == 1; i += LANES)
+        tile_read(tiles + i / LANES * classes, source_after(from, i * classes), classes, count - i);
+    for (size_t c = 0; c < classes && positions > 1; c++)
+        for (size_t i = 0; i < count; i += LANES) tiles[i / LANES * classes + c] = source_load(from, c * positions + i, count - i);
 }
 
-static void read_floats(vf *tile, const float *from, const fv_focal_options *o, size_t count) {
-    read_classes(tile, from_floats(from), o, count);
+static void read_floats(vf *tiles, const float *from, const fv_focal_options *o, size_t count) {
+    read_tiles(tiles, from_floats(from), o, count);
 }
 
-static void read_bytes(vf *tile, const uint8_t *from, const fv_focal_options *o, size_t count) {
-    read_classes(tile, (tile_source){from, true}, o, count);
+static void read_bytes(vf *tiles, const uint8_t *from, const fv_focal_options *o, size_t count) {
+    read_tiles(tiles, (tile_source){from, true}, o, count);
 }
 
-static void write_floats(float *to, const vf *tile, const fv_focal_options *o, size_t count) {
-    if (o->positions == 1) tile_write(to, tile, o->classes, count);
-    else for (size_t c = 0; c < o->classes; c++) vf_store_n(to + c * o->positions, tile[c], count);
+static void write_floats(float *to, const vf *tiles, const fv_focal_options *o, size_t count) {
+    const size_t classes = o->classes, positions = o->positions;
+    for (size_t i = 0; i < count && positions == 1; i += LANES)
+        tile_write(to + i * classes, tiles + i / LANES * classes, classes, count - i);
+    for (size_t c = 0; c < classes && positions > 1; c++)
+        for (size_t i = 0; i < count; i += LANES) vf_store_n(to + c * positions + i, tiles[i / LANES * classes + c], count - i);
 }
+
+/* How many samples the strip that starts at `at` holds. */
+FV_INLINE size_t strip_length(const focal_job *job, cursor at) { return fv_min(at.count, job->strip_tiles * LANES); }
 
 FV_INLINE void read_multi_hot(vf *y, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
-    if (o->target == FV_TARGET_FLOATS) read_floats(y, (const float *)job->target + at.offset, o, at.count);
-    else read_bytes(y, (const uint8_t *)job->target + at.offset, o, at.count);
+    if (o->target == FV_TARGET_FLOATS) read_floats(y, (const float *)job->target + at.offset, o, strip_length(job, at));
+    else read_bytes(y, (const uint8_t *)job->target + at.offset, o, strip_length(job, at));
 }
 
 /* Lanes past the end are -1, and an index that does not fit 32 bits becomes -2. */
@@ -83,11 +96,12 @@ static fv_status count_blocks(const void *context, size_t begin, size_t end, voi
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
     const size_t classes = o->classes, counted = job->counted_classes;
-    vf *counts = scratch, *y = counts + classes;
+    vf *counts = scratch, *strip = counts + classes;
     for (size_t block = begin; block < end; block++) {
         vi labelled = {0}, background = {0}, invalid = {0};
         memset(counts, 0, counted * sizeof(vf));
-        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at)) {
+        size_t t = 0; /* the tile's place in its strip */
+        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at), t = t + 1 < job->strip_tiles ? t + 1 : 0) {
             if (o->target == FV_TARGET_INDICES) {
                 vi label = read_indices(job, at);
                 if (vi_any((label < -1) | (label >= (int32_t)classes))) return FV_INVALID;
@@ -95,8 +109,8 @@ static fv_status count_blocks(const void *context, size_t begin, size_t end, voi
                 if (counted <= LANES) for (size_t c = 0; c < counted; c++) counts[c] += only(label == (int32_t)c, vf_splat(1));
                 else for (int i = 0; i < LANES; i++) counts[label[i] < 0 ? 0 : label[i]][i] += label[i] >= 0;
             } else {
-                vf sum = {0};
-                read_multi_hot(y, job, at);
+                vf sum = {0}, *y = strip + t * classes;
+                if (t == 0) read_multi_hot(strip, job, at);
                 for (size_t c = 0; c < classes; c++) {
                     invalid |= ~((y[c] >= 0) & (y[c] <= 1));
                     sum += y[c];
@@ -158,8 +172,8 @@ FV_INLINE vf weights_of(const focal_job *job, vi label) {
     return vf_permute2(table, table, label);
 }
 
-/* Fills in the targets and scale of the strip's tile `t`, from the samples at `at`. */
-FV_INLINE void read_targets(focal_strip *s, size_t t, const focal_job *job, cursor at) {
+/* Fills in the labels and scale of the strip's tile `t`, which starts at `at`. A multi-hot y is already there. */
+FV_INLINE void weigh_tile(focal_strip *s, size_t t, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
     const size_t classes = o->classes;
     vf *y = s->y + t * classes, scale = vf_splat(job->scale);
@@ -170,7 +184,6 @@ FV_INLINE void read_targets(focal_strip *s, size_t t, const focal_job *job, curs
         else if (o->balance != FV_BALANCE_NONE) scale *= weights_of(job, label);
     } else {
         vf sum = {0};
-        read_multi_hot(y, job, at);
         for (size_t c = 0; c < classes; c++) sum += y[c];
         s->labelled[t] = o->background ? tile_lanes(at.count) : sum > 0;
     }
@@ -192,22 +205,21 @@ FV_INLINE void score_strip(focal_strip *s, const fv_focal_options *o, float gamm
 /* Scores the strip that starts at `at`, and writes its gradient. */
 FV_INLINE void score_tiles(focal_strip *s, const focal_job *job, cursor at) {
     const fv_focal_options *o = &job->options;
-    s->tiles = fv_min(job->strip_tiles, (at.count + LANES - 1) / LANES);
-    cursor reading = at;
-    for (size_t t = 0; t < s->tiles; t++, reading = next_tile(o, reading)) {
-        read_floats(s->x + t * o->classes, job->logits + reading.offset, o, reading.count);
-        read_targets(s, t, job, reading);
-    }
+    const size_t count = strip_length(job, at);
+    s->tiles = fv_padded(count) / LANES;
+    read_floats(s->x, job->logits + at.offset, o, count);
+    if (o->target != FV_TARGET_INDICES) read_multi_hot(s->y, job, at);
+    cursor tile = at;
+    for (size_t t = 0; t < s->tiles; t++, tile = next_tile(o, tile)) weigh_tile(s, t, job, tile);
     if (o->gamma == 2) score_strip(s, o, 2); /* the usual gamma gets code of its own */
     else score_strip(s, o, o->gamma);
-    for (size_t t = 0; t < s->tiles && job->gradient; t++, at = next_tile(o, at))
-        write_floats(job->gradient + at.offset, s->x + t * o->classes, o, at.count);
+    if (job->gradient) write_floats(job->gradient + at.offset, s->x, o, count);
 }
 
 /* The same for one tile of rows that are long enough to fill the lanes themselves, which saves turning them twice. */
 FV_INLINE void score_long_rows(focal_strip *s, const focal_job *job, cursor at) {
     s->tiles = 1;
-    read_targets(s, 0, job, at);
+    weigh_tile(s, 0, job, at);
     float *gradient = job->gradient ? job->gradient + at.offset : NULL;
     softmax_index_rows(s, gradient, job->logits + at.offset, fv_min(at.count, LANES), job->options.gamma);
 }
@@ -246,7 +258,7 @@ FV_KERNEL(fv_focal_loss,
     focal_job job = {.options = *o, .gradient = gradient, .logits = logits, .target = target};
     job.losses = o->reduction == FV_EACH ? loss : NULL;
     job.run_length = o->positions == 1 ? o->batch : o->positions;
-    job.strip_tiles = fv_min(MAX_TILES, fv_max(1, VECTORS_PER_STRIP / o->classes));
+    job.strip_tiles = fv_min(MAX_TILES, fv_max(1, (o->positions == 1 ? ROW_STRIP : PLANE_STRIP) / o->classes));
     size_t strips = fv_max(2, VECTORS_PER_BLOCK / (job.strip_tiles * o->classes));
     job.block_length = fv_min(job.run_length, strips * job.strip_tiles * LANES);
     job.blocks_per_run = (job.run_length + job.block_length - 1) / job.block_length;

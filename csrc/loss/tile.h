@@ -72,6 +72,10 @@ typedef struct {
 
 FV_INLINE tile_source from_floats(const float *start) { return (tile_source){start, false}; }
 
+FV_INLINE tile_source source_after(tile_source from, size_t count) {
+    return (tile_source){(const char *)from.start + count * (from.bytes ? 1 : sizeof(float)), from.bytes};
+}
+
 FV_INLINE vf source_load(tile_source from, size_t at, size_t count) {
     if (from.bytes) return vf_load_u8_n((const uint8_t *)from.start + at, count);
     return vf_load_n((const float *)from.start + at, count);

@@ -100,7 +100,7 @@ def test_focal_matches_its_definition_at_every_width(isa, activation, balance):
 
 
 @pytest.mark.parametrize(("activation", "balance"), FORMS)
-@pytest.mark.parametrize("shape", [(3, 5, 7, 9), (2, 3, 80, 80), (4, 20, 1, 1), (3, 4, 2), (1, 1, 20)])
+@pytest.mark.parametrize("shape", [(3, 5, 7, 9), (2, 3, 80, 80), (4, 20, 1, 1), (2, 70, 9, 9), (3, 4, 2), (1, 1, 20)])
 def test_focal_is_the_same_in_any_layout(isa, activation, balance, shape):
     x, labels, weights = focal_case(shape, balance)
     last = np.ascontiguousarray(np.moveaxis(x, 1, -1))
@@ -138,10 +138,11 @@ def test_confident_samples_keep_their_precision(isa, activation, balance):
 
 
 @pytest.mark.parametrize(("activation", "balance"), FORMS)
-def test_non_finite_logits(isa, activation, balance):
-    x, labels, weights = focal_case((40, 4), balance)
+@pytest.mark.parametrize("classes", [4, 70])
+def test_non_finite_logits(isa, activation, balance, classes):
+    x, labels, weights = focal_case((40, classes), balance)
     labels[:2] = -1, 0
-    for target in labels, one_hot(labels, 4):
+    for target in labels, one_hot(labels, classes):
 
         def with_logit(row, value, target=target):
             changed = x.copy()
