@@ -55,7 +55,8 @@ FV_INLINE void read_tiles(vf *tiles, tile_source from, const fv_focal_options *o
     for (size_t i = 0; i < count && positions == 1; i += LANES)
         tile_read(tiles + i / LANES * classes, source_after(from, i * classes), classes, count - i);
     for (size_t c = 0; c < classes && positions > 1; c++)
-        for (size_t i = 0; i < count; i += LANES) tiles[i / LANES * classes + c] = source_load(from, c * positions + i, count - i);
+        for (size_t i = 0; i < count; i += LANES)
+            tiles[i / LANES * classes + c] = source_load(from, c * positions + i, count - i);
 }
 
 static void read_floats(vf *tiles, const float *from, const fv_focal_options *o, size_t count) {
@@ -71,7 +72,8 @@ static void write_floats(float *to, const vf *tiles, const fv_focal_options *o, 
     for (size_t i = 0; i < count && positions == 1; i += LANES)
         tile_write(to + i * classes, tiles + i / LANES * classes, classes, count - i);
     for (size_t c = 0; c < classes && positions > 1; c++)
-        for (size_t i = 0; i < count; i += LANES) vf_store_n(to + c * positions + i, tiles[i / LANES * classes + c], count - i);
+        for (size_t i = 0; i < count; i += LANES)
+            vf_store_n(to + c * positions + i, tiles[i / LANES * classes + c], count - i);
 }
 
 /* How many samples the strip that starts at `at` holds. */
@@ -92,40 +94,57 @@ FV_INLINE vi read_indices(const focal_job *job, cursor at) {
     return vi_select(high == low >> 31, low, vi_splat(-2)) | ~tile_lanes(at.count);
 }
 
+/* A block's counts so far, lane by lane. */
+typedef struct {
+    vi labelled, background, invalid;
+    vf *classes; /* [counted_classes] */
+} census;
+
+FV_INLINE void count_indices(census *n, const focal_job *job, cursor at) {
+    const size_t counted = job->counted_classes;
+    for (; at.count; at = next_tile(&job->options, at)) {
+        vi label = read_indices(job, at);
+        n->invalid = (label < -1) | (label >= (int32_t)job->options.classes);
+        if (vi_any(n->invalid)) return;
+        n->labelled -= label >= 0;
+        if (counted > LANES)
+            for (int i = 0; i < LANES; i++) n->classes[label[i] < 0 ? 0 : label[i]][i] += label[i] >= 0;
+        else
+            for (size_t c = 0; c < counted; c++) n->classes[c] += only(label == (int32_t)c, vf_splat(1));
+    }
+}
+
+FV_INLINE void count_multi_hot(census *n, const focal_job *job, cursor at, vf *strip) {
+    const fv_focal_options *o = &job->options;
+    while (at.count) {
+        read_multi_hot(strip, job, at);
+        const vf *y = strip;
+        for (size_t t = 0; t < job->strip_tiles && at.count; t++, at = next_tile(o, at)) {
+            vf sum = {0};
+            for (size_t c = 0; c < o->classes; c++, y++) {
+                n->invalid |= ~((*y >= 0) & (*y <= 1));
+                sum += *y;
+                if (job->counted_classes) n->classes[c] += *y;
+            }
+            n->labelled -= sum > 0;
+            if (o->background) n->background -= (sum == 0) & tile_lanes(at.count);
+        }
+    }
+}
+
 static fv_status count_blocks(const void *context, size_t begin, size_t end, void *scratch) {
     const focal_job *job = context;
-    const fv_focal_options *o = &job->options;
-    const size_t classes = o->classes, counted = job->counted_classes;
-    vf *counts = scratch, *strip = counts + classes;
+    const size_t counted = job->counted_classes;
     for (size_t block = begin; block < end; block++) {
-        vi labelled = {0}, background = {0}, invalid = {0};
-        memset(counts, 0, counted * sizeof(vf));
-        size_t t = 0; /* the tile's place in its strip */
-        for (cursor at = block_start(job, block); at.count; at = next_tile(o, at), t = t + 1 < job->strip_tiles ? t + 1 : 0) {
-            if (o->target == FV_TARGET_INDICES) {
-                vi label = read_indices(job, at);
-                if (vi_any((label < -1) | (label >= (int32_t)classes))) return FV_INVALID;
-                labelled -= label >= 0;
-                if (counted <= LANES) for (size_t c = 0; c < counted; c++) counts[c] += only(label == (int32_t)c, vf_splat(1));
-                else for (int i = 0; i < LANES; i++) counts[label[i] < 0 ? 0 : label[i]][i] += label[i] >= 0;
-            } else {
-                vf sum = {0}, *y = strip + t * classes;
-                if (t == 0) read_multi_hot(strip, job, at);
-                for (size_t c = 0; c < classes; c++) {
-                    invalid |= ~((y[c] >= 0) & (y[c] <= 1));
-                    sum += y[c];
-                    if (counted) counts[c] += y[c];
-                }
-                labelled -= sum > 0;
-                if (o->background) background -= (sum == 0) & tile_lanes(at.count);
-            }
-        }
-        if (vi_any(invalid)) return FV_INVALID;
+        census n = {.classes = memset(scratch, 0, counted * sizeof(vf))};
+        if (job->options.target == FV_TARGET_INDICES) count_indices(&n, job, block_start(job, block));
+        else count_multi_hot(&n, job, block_start(job, block), n.classes + counted);
+        if (vi_any(n.invalid)) return FV_INVALID;
         double *tally = tally_of(job, block);
         tally[LOSS] = 0;
-        tally[LABELLED] = vf_sum(vf_from(labelled + background));
-        tally[BACKGROUND] = vf_sum(vf_from(background));
-        for (size_t c = 0; c < counted; c++) tally[CLASS_COUNTS + c] = vf_sum(counts[c]);
+        tally[LABELLED] = vf_sum(vf_from(n.labelled + n.background));
+        tally[BACKGROUND] = vf_sum(vf_from(n.background));
+        for (size_t c = 0; c < counted; c++) tally[CLASS_COUNTS + c] = vf_sum(n.classes[c]);
     }
     return FV_OK;
 }
@@ -227,7 +246,8 @@ FV_INLINE void score_long_rows(focal_strip *s, const focal_job *job, cursor at) 
 static fv_status score_blocks(const void *context, size_t begin, size_t end, void *scratch) {
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
-    const bool long_rows = o->target == FV_TARGET_INDICES && !scores_all(o) && o->positions == 1 && o->classes >= LONG_ROW;
+    const bool long_rows =
+        o->target == FV_TARGET_INDICES && !scores_all(o) && o->positions == 1 && o->classes >= LONG_ROW;
     const size_t vectors = job->strip_tiles * o->classes;
     vf *x = scratch;
     focal_strip s = {.classes = o->classes, .weights = job->weights, .x = x, .y = x + vectors,

@@ -85,7 +85,8 @@ FV_INLINE void sigmoid_losses(focal_strip *s, float gamma) {
         for (size_t c = 0; c < classes; c++, i++) {
             /* Reflected so that the logit is never positive, which makes p the lesser. */
             vf logit = vf_max(vf_splat(LOWEST_LOGIT), x[i]), flipped = vf_select(logit > 0, 1 - y[i], y[i]);
-            sloped term = against_rest(flipped, lesser[i], 1 - lesser[i], log_sum[i] + vf_abs(logit), log_sum[i], gamma);
+            vf p = lesser[i];
+            sloped term = against_rest(flipped, p, 1 - p, log_sum[i] + vf_abs(logit), log_sum[i], gamma);
             loss += weights[c] * term.value;
             vf factor = scale * weights[c];
             x[i] = only(labelled, vf_select(logit > 0, -factor, factor) * term.slope);
@@ -97,7 +98,8 @@ FV_INLINE void sigmoid_losses(focal_strip *s, float gamma) {
 /* Softmax with one true class a sample needs one logarithm and one power in all. Given that class's logit and the sum
  * of the other exponentials, both relative to the top logit, this sets the losses, the true class's gradient, and the
  * factor that turns another's exponential into its gradient. */
-FV_INLINE void true_class_slopes(vf *own_slope, vf *other_slope, focal_strip *s, const vf *own, const vf *rest, float gamma) {
+FV_INLINE void true_class_slopes(vf *own_slope, vf *other_slope, focal_strip *s, const vf *own, const vf *rest,
+                                 float gamma) {
     vf own_exp[MAX_TILES];
     for (size_t t = 0; t < s->tiles; t++) own_exp[t] = vf_exp_bounded(own[t]);
     for (size_t t = 0; t < s->tiles; t++) {
@@ -148,7 +150,8 @@ FV_INLINE void softmax_index_rows(focal_strip *s, float *gradient, const float *
         const float *from = logits + row * classes;
         vf *to = x + row * vectors, greatest = vf_splat(LOWEST_LOGIT);
         vi labelled = vi_splat(-(label[row] >= 0));
-        for (size_t i = 0; i < last; i++) greatest = vf_max(to[i] = admit(vf_load(from + i * LANES), labelled), greatest);
+        for (size_t i = 0; i < last; i++)
+            greatest = vf_max(to[i] = admit(vf_load(from + i * LANES), labelled), greatest);
         vf tail = admit(vf_load_n(from + last * LANES, classes - last * LANES), labelled);
         to[last] = vf_select(in_last, tail, vf_splat(-INFINITY));
         top[row] = vf_greatest(vf_max(to[last], greatest));
