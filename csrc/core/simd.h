@@ -171,6 +171,23 @@ FV_INLINE void vf_store_n(float *to, vf v, size_t count) {
 #endif
 }
 
+/* Packs the lanes where `mask` is set at the front, and gives their number. `to` needs room for a whole vector. */
+FV_INLINE size_t vi_store_chosen(int32_t *to, vi v, vi mask) {
+    unsigned bits = vi_bits(mask);
+#if LANES == 16
+    vi_store(to, (vi)_mm512_maskz_compress_epi32((__mmask16)bits, (__m512i)v));
+    return (size_t)__builtin_popcount(bits);
+#elif LANES == 8
+    uint64_t lanes = _pext_u64(0x0706050403020100u, _pdep_u64(bits, 0x0101010101010101u) * 0xFF);
+    vi_store(to, (vi)_mm256_permutevar8x32_epi32((__m256i)v, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)lanes))));
+    return (size_t)__builtin_popcount(bits);
+#else
+    size_t count = 0;
+    for (int i = 0; i < LANES; i++) to[count] = v[i], count += bits >> i & 1;
+    return count;
+#endif
+}
+
 /* Bytes to floats of 0 to 255. */
 FV_INLINE vf vf_load_u8_n(const uint8_t *from, size_t count) {
 #if LANES == 16

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from foveal.errors import FovealError
 
 if TYPE_CHECKING:
+    from foveal.drawings import Drawings
     from foveal.kernels import set_threads
 
-__all__ = ["FovealError", "set_threads"]
+__all__ = ["Drawings", "FovealError", "set_threads"]
 
 # Public names load on first use, so that importing foveal costs nothing and predicting never imports torch.
 _HOMES = {"Drawings": "drawings", "load": "runtime", "set_threads": "kernels", "train": "api"}
