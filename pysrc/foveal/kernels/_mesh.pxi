@@ -77,7 +77,7 @@ MESH_MAX_NODES, MESH_MAX_DEGREE, MAX_DILATION = FV_MESH_MAX_NODES, FV_MESH_MAX_D
 
 cdef str BAD_LENS = "a lens needs a positive focal length and image size"
 cdef str BAD_GEOMETRY = "the camera is too low for an object of this size"
-cdef str BAD_LAYER = "a graph layer's sizes, dilation or activation are invalid"
+cdef str BAD_GRAPH_LAYER = "a graph layer's sizes, dilation or activation are invalid"
 
 
 cdef fv_lens as_lens(tuple values) except *:
@@ -94,7 +94,7 @@ cdef fv_mesh_spec as_mesh_spec(tuple values) except *:
     return spec
 
 
-cdef fv_graph_layer as_layer(weights, biases, int activation, size_t dilation) except *:
+cdef fv_graph_layer as_graph_layer(weights, biases, int activation, size_t dilation) except *:
     cdef fv_graph_layer layer
     layer.inputs, layer.units = weights.shape[1:]
     layer.dilation, layer.activation = dilation, <fv_activation>activation
@@ -202,7 +202,7 @@ cdef class Network:
         self.network.layers, self.network.depth, self.network.degree = chain, len(layers), degree
         self.arrays = layers
         for i, (weights, biases, activation, dilation) in enumerate(layers):
-            chain[<size_t>i] = as_layer(weights, biases, activation, dilation)
+            chain[<size_t>i] = as_graph_layer(weights, biases, activation, dilation)
 
     def __dealloc__(self):
         free(<void *>self.network.layers)
@@ -219,12 +219,12 @@ cdef class Network:
         cdef fv_status status
         with nogil:
             status = fv_network_run(to, room, &self.network, source, table, rows)
-        check(status, BAD_LAYER)
+        check(status, BAD_GRAPH_LAYER)
 
 
 def graph_dilate(dilated, table):
     check(fv_graph_dilate(<int32_t *>address(dilated), <int32_t *>address(table), len(table), table.shape[1]),
-          BAD_LAYER)
+          BAD_GRAPH_LAYER)
 
 
 cdef class Reversed:
@@ -241,7 +241,7 @@ cdef class Reversed:
 
 def layer_gradients(in_gradient, weight_gradient, bias_gradient, weights, int activation, size_t dilation,
                     out_gradient, out, features, table, Reversed reversed):
-    cdef fv_graph_layer layer = as_layer(weights, None, activation, dilation)
+    cdef fv_graph_layer layer = as_graph_layer(weights, None, activation, dilation)
     cdef float *to_in = <float *>address(in_gradient)
     cdef float *to_weights = <float *>address(weight_gradient)
     cdef float *to_biases = <float *>address(bias_gradient)
@@ -255,4 +255,4 @@ def layer_gradients(in_gradient, weight_gradient, bias_gradient, weights, int ac
     with nogil:
         status = fv_graph_gradients(to_in, to_weights, to_biases, &layer, gradient, after, before, links, backwards,
                                     rows, degree)
-    check(status, BAD_LAYER)
+    check(status, BAD_GRAPH_LAYER)
