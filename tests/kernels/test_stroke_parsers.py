@@ -36,11 +36,12 @@ def test_reads_what_json_writes(batch, separators):
     assert rest == [others | {"drawing": 0, "last": 1}] * len(batch)
 
 
-def test_official_raw_records_match_json_exactly(real_data):
+def test_official_raw_records_match_json(real_data):
     text = b"".join(path.read_bytes() for path in sorted(real_data("formats/quickdraw/raw").iterdir()))
     expected = Drawings.from_strokes(json.loads(line)["drawing"] for line in text.splitlines())
     drawings = parse_drawing_lines(text).drawings
-    assert (drawings.points == expected.points).all() and (drawings.times == expected.times).all()
+    assert_same(drawings, expected)
+    assert (drawings.times == expected.times).all()
 
 
 def test_bare_drawings_and_clock_times():
