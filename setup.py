@@ -1,6 +1,7 @@
 """Builds csrc/ into one extension, with each kernel compiled once per instruction set."""
 
 import os
+import re
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,10 +10,10 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-# No fast-math, which would let the compiler reorder sums; these only allow fused multiply-add and inline square roots.
-FLAGS = ["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden", "-Wall", "-Wextra"]
-AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
-X86_TARGETS = {"avx2": AVX2, "avx512": [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]}
+# csrc/ also builds alone, with make, so its flags live there.
+SETTINGS = dict(re.findall(r"^(\w+) = (.*)$", Path("csrc/flags.mk").read_text(encoding="utf-8"), re.MULTILINE))
+FLAGS = ["-g0", "-fvisibility=hidden", *SETTINGS["FLAGS"].split()]
+X86_TARGETS = {target: SETTINGS[target].split() for target in SETTINGS["X86_TARGETS"].split()}
 
 SOURCES = sorted(Path("csrc").rglob("*.c"))
 HEADERS = sorted(Path("csrc").rglob("*.h"))
