@@ -1,0 +1,1 @@
+"""Readers of drawings, as strokes and as bitmaps."""

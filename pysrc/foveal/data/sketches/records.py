@@ -1,0 +1,104 @@
+"""Quick, Draw!'s files of strokes, read a block at a time so that their size never matters."""
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from foveal.drawings import Drawings
+from foveal.errors import FovealError
+from foveal.kernels.strokes import ParseError, parse_drawing_lines, parse_drawing_records
+
+BLOCK_BYTES = 1 << 18  # so that a block and its result stay in the processor's cache
+MAX_LINE_BYTES = 8 << 20
+
+
+class Record(msgspec.Struct, gc=False):
+    """What a file says about a drawing. A drawing that it does not mark otherwise counts as recognised."""
+
+    word: str | int | None = None
+    key_id: str | int | None = None
+    recognized: bool | None = True
+
+
+class Block(NamedTuple):
+    drawings: Drawings
+    records: Sequence[Record]
+
+
+class _Line(Record, gc=False):
+    drawing: int = 0  # what the parser leaves of it, so that a second "drawing" in the record is refused
+
+
+_LINES = msgspec.json.Decoder(_Line, strict=False)
+
+
+def read_ndjson(path: Path) -> Iterator[Block]:
+    """Raw or simplified records, or bare drawings, one to a line."""
+    with _opened(path) as file:
+        start = 0
+        while text := file.read(BLOCK_BYTES) + (last := file.readline(MAX_LINE_BYTES)):
+            try:
+                if len(last) == MAX_LINE_BYTES:
+                    raise ParseError(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", len(text) - 1)
+                yield _parse_lines(text if start else text.replace(codecs.BOM_UTF8, b"   ", 1))
+            except ParseError as error:
+                raise FovealError(f"{path}, line {_line_at(file, start + error.position)}: {error}") from None
+            start += len(text)
+
+
+def read_binary(path: Path) -> Iterator[Block]:
+    with _opened(path) as file:
+        start, data = 0, b""
+        while more := file.read(BLOCK_BYTES):
+            try:
+                drawings, headers, length = parse_drawing_records(data := data + more)
+            except ParseError as error:
+                raise FovealError(f"{path}, byte {start + error.position}: {error}") from None
+            fields = headers["key_id"].tolist(), headers["recognized"].tolist()
+            yield Block(drawings, list(map(Record, [None] * len(headers), *fields)))
+            start, data = start + length, data[length:]
+        if data:
+            raise FovealError(f"{path} is cut short in the record at byte {start}")
+
+
+def _parse_lines(text: bytes) -> Block:
+    drawings, rest, _ = parse_drawing_lines(text)
+    try:
+        records = _LINES.decode_lines(rest.data)
+        if len(records) == len(drawings):
+            return Block(drawings, records)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        pass
+    # Neither outcome says which line is at fault, so go through them one by one.
+    position = 0
+    for line, remainder in zip(text.split(b"\n"), rest.tobytes().split(b"\n"), strict=True):
+        try:
+            if remainder:
+                _LINES.decode(remainder)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise ParseError(str(error).partition(" (byte")[0], position) from None
+        position += len(line) + 1
+    raise AssertionError("lines that are each one record read as that many records")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BufferedIOBase]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FovealError(f"{path} is damaged or is not gzipped: {error}") from None
+
+
+def _line_at(file: BufferedIOBase, position: int) -> int:
+    """Lines are counted only once one is at fault."""
+    file.seek(0)
+    sizes = (min(BLOCK_BYTES, position - start) for start in range(0, position, BLOCK_BYTES))
+    return 1 + sum(file.read(size).count(b"\n") for size in sizes)
