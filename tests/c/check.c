@@ -11,7 +11,7 @@
 
 #include "core/random.h"
 
-static void (*const SUBJECTS[])(void) = {check_losses};
+static void (*const SUBJECTS[])(void) = {check_images, check_losses, check_mesh, check_net, check_strokes};
 
 static FILE *file;
 static bool recording;

@@ -28,6 +28,10 @@ float *random_floats(size_t count, float low, float high);
 uint8_t *random_bytes(size_t count);
 size_t random_below(size_t limit);
 
+void check_images(void);
 void check_losses(void);
+void check_mesh(void);
+void check_net(void);
+void check_strokes(void);
 
 #endif

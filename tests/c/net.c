@@ -1,0 +1,39 @@
+#include <string.h>
+
+#include "check.h"
+
+/* A bfloat16 is the upper half of a float. */
+static void *random_values(size_t count, bool bfloat16) {
+    float *values = random_floats(count, -2, 2);
+    if (!bfloat16) return values;
+    char *halves = allocate(count, 2);
+    for (size_t i = 0; i < count; i++) memcpy(halves + 2 * i, (char *)&values[i] + 2, 2);
+    return halves;
+}
+
+static void agree_values(const void *values, size_t count, bool bfloat16) {
+    float *widened = allocate(count, sizeof(float));
+    for (size_t i = 0; i < count && bfloat16; i++) memcpy((char *)&widened[i] + 2, (const char *)values + 2 * i, 2);
+    agree_floats(bfloat16 ? widened : values, count, bfloat16 ? 0x1p-7 : 1e-5);
+}
+
+void check_net(void) {
+    for (int mode = 0; mode < 8; mode++) {
+        fv_layer layer = {3, 6, 10, mode & 4 ? 48 : 16, .pooled = mode & 1, .bfloat16 = mode & 2};
+        size_t channels = layer.channels, inputs = layer.count * layer.height * layer.width * channels;
+        size_t outputs = layer.pooled ? inputs / 4 : inputs;
+        void *in = random_values(inputs, layer.bfloat16), *out_gradient = random_values(outputs, layer.bfloat16);
+        void *out = allocate(outputs, sizeof(float)), *in_gradient = allocate(inputs, sizeof(float));
+        float *maxima = allocate(outputs, sizeof(float)), *moments = allocate(2 * channels, sizeof(float));
+        float *bias = random_floats(channels, -1, 1), *bias_gradient = allocate(channels, sizeof(float));
+
+        describe("pool, normalise and ReLU, mode %d", mode);
+        require(fv_pool_norm_relu(out, maxima, moments, in, bias, 1e-5f, &layer));
+        agree_values(out, outputs, layer.bfloat16);
+        agree_floats(moments, 2 * channels, 1e-5);
+        const void *kept = layer.pooled ? maxima : in;
+        require(fv_pool_norm_relu_backward(in_gradient, bias_gradient, out_gradient, kept, moments, bias, 1e-5f, &layer));
+        agree_values(in_gradient, inputs, layer.bfloat16);
+        agree_floats(bias_gradient, channels, 1e-5);
+    }
+}
