@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 from foveal.errors import FovealError
 
 if TYPE_CHECKING:
+    from foveal.api import evaluate, export, train
     from foveal.drawings import Drawings
     from foveal.kernels import set_threads
+    from foveal.runtime import load
 
-__all__ = ["Drawings", "FovealError", "set_threads"]
+__version__ = "0.1.0"
+__all__ = ["Drawings", "FovealError", "evaluate", "export", "load", "set_threads", "train"]
 
 # Public names load on first use, so that importing foveal costs nothing and predicting never imports torch.
-_HOMES = {"Drawings": "drawings", "load": "runtime", "set_threads": "kernels", "train": "api"}
+_HOMES = {
+    "Drawings": "drawings",
+    "evaluate": "api",
+    "export": "api",
+    "load": "runtime",
+    "set_threads": "kernels",
+    "train": "api",
+}
 _SUBMODULES = ("kernels", "losses", "mesh")
 
 

@@ -1,0 +1,3 @@
+from foveal.cli import main
+
+main(prog_name="foveal")

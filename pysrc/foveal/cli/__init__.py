@@ -1,0 +1,134 @@
+"""The `foveal` command. Each command imports what it needs when it runs, so that the others start quickly."""
+
+import csv
+import errno
+from typing import Any
+
+import click
+
+import foveal
+from foveal.cli.printing import class_table, echo, echo_json, headline
+from foveal.errors import FovealError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FovealError as error:
+            echo(f"Error: {error}", err=True)
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise  # click ends quietly when the reader of a pipe has gone
+            echo(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}", err=True)
+        raise SystemExit(1)
+
+
+def _split_names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else [name for name in next(csv.reader([text], skipinitialspace=True), []) if name]
+
+
+def _classes_option(purpose: str) -> Any:
+    return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(foveal.__version__, prog_name="foveal")
+def main() -> None:
+    """Train a small visual recogniser, and ship it as one ONNX file.
+
+    \b
+    Example:
+      foveal train my-pictures --out runs/mine
+      foveal predict runs/mine photo.jpg
+    """
+
+
+@main.command()
+@click.argument("data")
+@click.option("--out", metavar="RUN", help="The run folder.  [default: a new one under runs/]")
+@click.option("--test", metavar="DATA", help="Score the finished model on this.")
+@click.option("--model", metavar="NAME", help="The network.  [default: one that suits the data]")
+@click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Trades time for accuracy.")
+@click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data.")
+@click.option("--from", "from_", metavar="MODEL", help="Start from this model's weights.")
+@_classes_option("Train on these classes only.")
+@click.option("--group", metavar="PATTERN", help="File names that this regular expression matches alike share a split.")
+@click.option("--config", metavar="FILE", help="Settings in YAML, as in a run's config.yaml.")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same model.  [default: 0]")
+@click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
+@click.option("--resume", is_flag=True, help="Go on with the interrupted run in --out.")
+@click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
+def train(data: str, **options: Any) -> None:
+    """Train a model on a folder, file or archive, export it and score it.
+
+    \b
+    Example:
+      foveal train gtsrb --out runs/signs
+    """
+    run = foveal.train(data, **options)
+    for split in ("validation", "test"):
+        if split in run.metrics:
+            echo(f"{split}: {headline(run.metrics[split])}")
+    echo(f"model: {run.path / 'model.onnx'}")
+
+
+@main.command("eval")
+@click.argument("model")
+@click.argument("data")
+@_classes_option("Score the samples of these classes only.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
+    """Score MODEL on the test split of DATA, or on all of it if it has none.
+
+    \b
+    Example:
+      foveal eval runs/signs gtsrb
+    """
+    scores = foveal.evaluate(model, data, **options)
+    if as_json:
+        echo_json(scores)
+    else:
+        echo(f"{class_table(scores['per_class'])}\n\n{headline(scores)}")
+
+
+@main.command()
+@click.argument("model")
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="Show the K most probable classes.")
+@_classes_option("Choose among these classes only.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sample.")
+def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Classify files, or all the files under folders. A bad one is reported, and the rest go on.
+
+    \b
+    Example:
+      foveal predict runs/signs photo.jpg --top 5
+    """
+    from foveal.runtime.predictor import PredictOptions
+
+    failed = False
+    for answer in foveal.load(model).answers(inputs, PredictOptions(**options)):
+        if isinstance(answer, FovealError):
+            failed = True
+            echo(f"Error: {answer}", err=True)
+        elif as_json:
+            echo_json(answer.record())
+        else:
+            echo(answer.text())
+    if failed:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("model")
+@click.option("--out", metavar="FILE", required=True, help="The .onnx file to write.")
+@_classes_option("Keep these classes only.")
+def export(model: str, out: str, **options: Any) -> None:
+    """Write a run's network as an ONNX file, checked against the trained weights.
+
+    \b
+    Example:
+      foveal export runs/signs --out stop-or-yield.onnx --classes Stop,Yield
+    """
+    echo(str(foveal.export(model, out, **options)))

@@ -1,0 +1,136 @@
+"""What every reader produces: labelled samples in splits."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Protocol, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from foveal.classes import Classes
+from foveal.errors import FovealError
+
+Kind = Literal["picture", "sketch", "mesh"]
+Rows = NDArray[np.int64]
+
+
+class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which of the data to use. `group` is a regular expression; file names that it matches alike stay together."""
+
+    classes: tuple[str, ...] | None = None
+    group: str | None = None
+
+
+class Samples(Protocol):
+    """A store of one kind of input. It may be far larger than memory."""
+
+    def __len__(self) -> int: ...
+
+    def name(self, row: int) -> str:
+        """Where a sample came from, for messages and for grouping."""
+
+    def take(self, rows: Rows) -> Any:
+        """Those samples as they were given, in a form that a predictor's `probabilities` accepts."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some `rows` of a store. `labels` and `groups` have an entry for every sample in the store, so splits share them.
+
+    Samples of one group, such as the frames of one sign, must not be parted between training and validation.
+    """
+
+    samples: Samples
+    labels: NDArray[np.int32]
+    rows: Rows
+    groups: NDArray[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def counts(self, classes: int) -> NDArray[np.int64]:
+        return np.bincount(self.labels[self.rows], minlength=classes)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`splits` has some of "train", "validation" and "test". Data that comes undivided is all "train"."""
+
+    kind: Kind
+    format: str
+    classes: Classes
+    splits: Mapping[str, Split]
+    path: Path | None = None
+    missing_test: str | None = None  # why test samples that are there cannot be scored
+
+    def __str__(self) -> str:
+        sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
+        return f"{self.format}: {len(self.classes)} classes; {sizes}"
+
+    @property
+    def name(self) -> str:
+        return str(self.path or "the data")
+
+    def only(self, names: Sequence[str]) -> Self:
+        """The samples of the named classes."""
+        chosen = self.classes.choose(names, self.name)
+        renumber = np.full(len(self.classes), -1, np.int32)
+        renumber[chosen] = range(len(chosen))
+        splits = {}
+        for name, split in self.splits.items():
+            labels = renumber[split.labels]
+            if len(rows := split.rows[labels[split.rows] >= 0]):
+                splits[name] = replace(split, labels=labels, rows=rows)
+        return replace(self, classes=self.classes.take(chosen), splits=splits)
+
+    def with_test(self, other: "Dataset") -> Self:
+        """With the test split of `other`, or all of it, in place of this one's."""
+        if "test" not in other.splits and len(other.splits) > 1:
+            raise FovealError(f"{other.name} has several splits but none for testing; name one of its folders")
+        split = other.splits.get("test") or next(iter(other.splits.values()))
+        labels = other.positions_in(self.classes, split, "the training data")[split.labels]
+        return replace(self, splits={**self.splits, "test": replace(split, labels=labels)})
+
+    def positions_in(self, classes: Classes, split: Split, owner: str) -> NDArray[np.int32]:
+        """For each of this data's classes that `split` uses, its place in `classes`."""
+        positions = np.full(len(self.classes), -1, np.int32)
+        for index in np.flatnonzero(split.counts(len(self.classes))).tolist():
+            try:
+                positions[index] = classes.locate(self.classes, index, owner)
+            except FovealError as error:
+                raise FovealError(f"{self.name}: {error}") from None
+        return positions
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split as a reader finds it: sample i belongs to class `names[labels[i]]`."""
+
+    samples: Samples
+    names: Sequence[object]
+    labels: NDArray[Any]
+    groups: NDArray[Any] | None = None
+
+    @classmethod
+    def named(cls, samples: Samples, names: Sequence[Any], groups: Sequence[Any] | None = None) -> Self:
+        """From a class name, and perhaps a group name, for each sample."""
+        distinct, labels = np.unique(names, return_inverse=True)
+        return cls(samples, distinct.tolist(), labels, None if groups is None else np.asarray(groups))
+
+
+def assemble(kind: Kind, format: str, parts: Mapping[str, Part]) -> Dataset:
+    """Join splits whose classes are matched by name, so that one missing from a split shifts no other."""
+    parts = {name: parts[name] for name in ("train", "validation", "test") if name in parts and len(parts[name].labels)}
+    if not parts:
+        raise FovealError("there are no samples")
+    teachers = [parts["train"]] if "train" in parts else parts.values()
+    classes = Classes.from_names(name for part in teachers for name in part.names)
+    splits = {}
+    for split, part in parts.items():
+        positions = np.zeros(len(part.names), np.int32)
+        for used in np.flatnonzero(np.bincount(part.labels)):
+            positions[used] = classes.index(part.names[used], f"unlike the {split} split, the training split")
+        splits[split] = Split(part.samples, positions[part.labels], np.arange(len(part.labels)), part.groups)
+    return Dataset(kind, format, classes, splits)

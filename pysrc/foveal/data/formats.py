@@ -1,0 +1,43 @@
+"""Recognising what a DATA argument holds."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from foveal.data import archives, arrays, folders, gtsrb, picture_tables
+from foveal.data.dataset import Dataset, ReadOptions
+from foveal.data.source import Source
+from foveal.errors import FovealError
+
+Data = str | os.PathLike[str] | tuple[Any, ...]
+
+# Each gives a Dataset, or None where the files are not in its format. The most particular come first.
+READERS = (gtsrb.read, picture_tables.read, folders.read)
+
+
+def read(data: Data, options: ReadOptions | None = None) -> Dataset:
+    """A folder, file or archive; or (images, labels), or (images, labels, groups)."""
+    options = options or ReadOptions()
+    if isinstance(data, str | os.PathLike):
+        dataset = replace(_read_path(Path(data), options), path=Path(data))
+    elif isinstance(data, tuple | list) and len(data) in (2, 3):
+        dataset = arrays.read(*data)
+    else:
+        raise FovealError(f"data must be a path or (images, labels), not {type(data).__name__}")
+    return dataset.only(options.classes) if options.classes else dataset
+
+
+def _read_path(path: Path, options: ReadOptions) -> Dataset:
+    if not path.exists():
+        raise FovealError(f"{path} does not exist")
+    unpacked = archives.unpacked(path) if archives.is_archive(path) else None
+    for source in Source.at(unpacked or path, confined=unpacked).unwrapped():
+        for reader in READERS:
+            try:
+                if dataset := reader(source, options):
+                    return dataset
+            except FovealError as error:
+                cause = str(error).replace(str(unpacked), str(path)) if unpacked else str(error)
+                raise FovealError(cause if str(source.root) in str(error) else f"{path}: {cause}") from None
+    raise FovealError(f"{path} holds no labelled data that foveal recognises; pictures need a folder for each class")

@@ -1,0 +1,176 @@
+"""GTSRB, the German Traffic Sign Recognition Benchmark, in its official, Kaggle and Udacity layouts."""
+
+import os
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foveal.classes import Classes
+from foveal.data import tables
+from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
+from foveal.data.pickles import load_arrays
+from foveal.data.picture_tables import PathFinder
+from foveal.data.pictures import PictureArray, PictureFiles
+from foveal.data.pixels import as_batch
+from foveal.data.source import Source, split_named
+from foveal.errors import FovealError
+
+SIGNS = (
+    "Speed limit (20km/h)",
+    "Speed limit (30km/h)",
+    "Speed limit (50km/h)",
+    "Speed limit (60km/h)",
+    "Speed limit (70km/h)",
+    "Speed limit (80km/h)",
+    "End of speed limit (80km/h)",
+    "Speed limit (100km/h)",
+    "Speed limit (120km/h)",
+    "No passing",
+    "No passing for vehicles over 3.5 metric tons",
+    "Right-of-way at the next intersection",
+    "Priority road",
+    "Yield",
+    "Stop",
+    "No vehicles",
+    "Vehicles over 3.5 metric tons prohibited",
+    "No entry",
+    "General caution",
+    "Dangerous curve to the left",
+    "Dangerous curve to the right",
+    "Double curve",
+    "Bumpy road",
+    "Slippery road",
+    "Road narrows on the right",
+    "Road work",
+    "Traffic signals",
+    "Pedestrians",
+    "Children crossing",
+    "Bicycles crossing",
+    "Beware of ice/snow",
+    "Wild animals crossing",
+    "End of all speed and passing limits",
+    "Turn right ahead",
+    "Turn left ahead",
+    "Ahead only",
+    "Go straight or right",
+    "Go straight or left",
+    "Keep right",
+    "Keep left",
+    "Roundabout mandatory",
+    "End of no passing",
+    "End of no passing by vehicles over 3.5 metric tons",
+)
+EDITIONS = {39_209: ", final edition", 26_640: ", competition edition"}
+TRACK_LENGTH = 30
+BOX = {"box": ("roix1",)}
+CLASS = {"class": ("classid",)}
+
+Listing = list[tuple[str, str]]  # a path and a class for each picture
+
+
+def read(source: Source, options: ReadOptions) -> Dataset | None:
+    for layout, read_parts in (("official", _official), ("Kaggle", _kaggle), ("Udacity", _udacity)):
+        if parts := read_parts(source):
+            edition = EDITIONS.get(sum(len(part.labels) for split, part in parts.items() if split != "test"), "")
+            dataset = assemble("picture", f"GTSRB ({layout} layout{edition})", parts)
+            numbers = dataset.classes.numbers
+            if not numbers or max(numbers) >= len(SIGNS):  # such as the Belgian signs
+                return replace(dataset, format=f"pictures in GTSRB's {layout} layout")
+            classes = Classes(tuple(SIGNS[number] for number in numbers), numbers)
+            return replace(dataset, classes=classes, missing_test=None if "test" in parts else _missing_test(source))
+    return None
+
+
+def _listing(table: tables.Table, source: Source, folder: Path | None = None) -> Listing:
+    finder = PathFinder(source, table.path, folder)
+    rows = table.rows("path", "class")
+    # One widely copied Kaggle edition has this stray prefix on its paths.
+    return [(finder.find(row["path"].removeprefix("/code/"), line), row["class"]) for line, row in rows]
+
+
+def _as_parts(listings: dict[str, Listing]) -> dict[str, Part]:
+    columns = {split: list(zip(*listing, strict=True)) for split, listing in listings.items() if listing}
+    return {split: Part.named(PictureFiles(paths), labels) for split, (paths, labels) in columns.items()}
+
+
+def _annotations(source: Source) -> list[str]:
+    return [file for file in source.files(tables.SUFFIXES, deep=True) if Path(file).name.upper().startswith("GT-")]
+
+
+def _test_folders(source: Source) -> list[Path]:
+    """Where the official test pictures are. They are numbered from zero, without a track."""
+    return [(source.root / entry).parent for entry in source.entries if os.path.basename(entry) == "00000.ppm"]
+
+
+def _missing_test(source: Source) -> str | None:
+    if not _test_folders(source):
+        return None
+    return f"{source.root}: no table gives the test pictures' ClassId; add GT-final_test.csv, a separate download"
+
+
+def _official(source: Source) -> dict[str, Part]:
+    """Each class folder has its own table. The test labels come separately, and may have been put anywhere."""
+    listings: dict[str, Listing] = defaultdict(list)
+    for file in _annotations(source):
+        table = tables.find_table(source.root / file, {"path": ("filename",), **BOX, **CLASS})
+        if "test" not in Path(file).name.lower():
+            if not table:
+                raise FovealError(f"{source.root / file} lacks one of the columns Filename, Roi.X1 and ClassId")
+            splits = (split for folder in file.split("/")[:-1] if (split := split_named(folder)))
+            listings[next(splits, "train")] += _listing(table, source)
+        elif table and "online" not in Path(file).name.lower():
+            folders = _test_folders(Source.at(source.root) if source.is_file else source)
+            final = [folder for folder in folders if "online" not in str(folder.relative_to(source.root)).lower()]
+            listings["test"] = _listing(table, source, next(iter(final), None))
+    if _annotations(source) and not listings and (missing := _missing_test(source)):
+        raise FovealError(missing)
+    return _as_parts(listings)
+
+
+def _kaggle(source: Source) -> dict[str, Part]:
+    listings = {}
+    for file in source.files(tables.SUFFIXES):
+        split = split_named(Path(file).stem)
+        if split and (table := tables.find_table(source.root / file, {"path": ("path",), **BOX}, CLASS)):
+            if "class" not in table.positions:
+                raise FovealError(f"{table.path} has no ClassId column")
+            listings[split] = _listing(table, source)
+    return _as_parts(listings)
+
+
+def _udacity(source: Source) -> dict[str, Part]:
+    parts = {}
+    for file in source.files({".p"}):
+        path = source.root / file
+        with open(path, "rb") as pickled:
+            content = load_arrays(pickled, path)
+        if not isinstance(content, dict) or not content.keys() >= {"features", "labels"}:
+            raise FovealError(f"{path} is not a dictionary with features and labels")
+        try:
+            pixels, labels = as_batch(np.asarray(content["features"])), np.asarray(content["labels"])
+        except ValueError as error:
+            raise FovealError(f"{path}: {error}") from None
+        if labels.shape != pixels.shape[:1] or labels.dtype.kind not in "iu":
+            raise FovealError(f"{path} needs one whole-number label for each of its {len(pixels):,} pictures")
+        split = split_named(path.stem) or ("train" if source.is_file else None)
+        if split is None:
+            raise FovealError(f"{path} is not named train.p, valid.p or test.p")
+        parts[split] = Part.named(PictureArray(pixels, str(path)), labels.tolist(), _tracks(labels).tolist())
+    return parts
+
+
+def _tracks(labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The pickles have no file names, but keep each track's frames in a run.
+
+    One track is a frame short. In a class that does not divide evenly only the first is certain, so the rest are
+    kept together.
+    """
+    tracks = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        runs = np.arange(len(rows)) // TRACK_LENGTH
+        tracks[rows] = rows[TRACK_LENGTH * (runs.clip(max=1) if len(rows) % TRACK_LENGTH else runs)]
+    return tracks

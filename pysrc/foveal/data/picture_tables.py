@@ -1,0 +1,85 @@
+"""CSV files of picture paths and labels: one file, perhaps with a split column, or one for each split."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+from foveal.data import tables
+from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
+from foveal.data.pictures import PictureFiles
+from foveal.data.pixels import picture_suffixes
+from foveal.data.source import Source, split_named, suffix_of
+from foveal.errors import FovealError
+
+PATH = ("path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile", "img", "picture")
+LABEL = ("label", "class", "classname", "category", "classid", "labels", "target")
+OPTIONAL = {"split": ("split", "set", "subset"), "group": ("group", "track")}
+
+
+class PathFinder:
+    """Finds the file that a table means, though it was written on a system with other habits."""
+
+    def __init__(self, source: Source, table: Path, folder: Path | None = None) -> None:
+        """Paths are relative to `folder`, by default the table's own."""
+        self.source, self.table, self.folder = source, table, str(folder or table.parent)
+
+    @staticmethod
+    def _loosely(path: str) -> str:
+        return unicodedata.normalize("NFC", os.path.normpath(path)).casefold()
+
+    @cached_property
+    def _listed(self) -> dict[str, list[str]]:
+        """Each picture under the source, by its whole path and by its bare name."""
+        source = Source.at(self.source.root) if self.source.is_file else self.source
+        listed = defaultdict(list)
+        for entry in source.files(picture_suffixes(), deep=True):
+            for key in {self._loosely(entry), self._loosely(os.path.basename(entry))}:
+                listed[key].append(os.path.join(source.root, entry))
+        return listed
+
+    def find(self, cell: str, line: int) -> str:
+        written = cell.replace("\\", "/")
+        path = os.path.join(self.folder, written)
+        confined = self.source.confined
+        if confined and not Path(os.path.abspath(path)).is_relative_to(confined.absolute()):
+            raise FovealError(f"{self.table.name}, line {line}: {cell} lies outside the archive")
+        if os.path.isfile(path):
+            return path
+        alike = self._listed.get(self._loosely(written), [])
+        if len(alike) != 1:
+            cause = f"could be any of {len(alike)} files" if alike else "does not exist"
+            raise FovealError(f"{self.table}, line {line}: {cell} {cause}")
+        return alike[0]
+
+
+def _find(path: Path) -> tables.Table | None:
+    return tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL) or tables.find_bare_table(
+        path, ("path", "label"), lambda cells: suffix_of(cells[0].strip()) in picture_suffixes()
+    )
+
+
+def read(source: Source, options: ReadOptions) -> Dataset | None:
+    found = {name: table for name in source.files(tables.SUFFIXES) if (table := _find(source.root / name))}
+    if not found:
+        if source.is_file and source.files(tables.SUFFIXES):
+            raise FovealError(f"{source.root / source.entries[0]} needs a header that names a path and a label column")
+        return None
+    splits = {name: split_named(Path(name).stem.lower().removesuffix("_labels")) for name in found}
+    if len(found) > 1 and not all(splits.values()):
+        raise FovealError(f"{source.root} has several tables of labels; name one of {', '.join(found)}")
+
+    rows = defaultdict(list)
+    for name, table in found.items():
+        finder = PathFinder(source, table.path)
+        for line, row in table.rows(*table.positions):
+            split = split_named(row["split"]) if "split" in row else splits[name] or "train"
+            if split is None:
+                raise FovealError(f"{table.path}, line {line}: {row['split']!r} is not train, validation or test")
+            rows[split].append((finder.find(row["path"], line), row["label"], row.get("group")))
+    parts = {}
+    for split, cells in rows.items():
+        paths, labels, groups = zip(*cells, strict=True)
+        parts[split] = Part.named(PictureFiles(paths), labels, groups if all(groups) else None)
+    return assemble("picture", "table of pictures", parts)

@@ -1,0 +1,94 @@
+"""From a file, a PIL image or an array to upright 8-bit pixels: the one way in, for training and for prediction."""
+
+import os
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from foveal import kernels
+from foveal.errors import FovealError
+
+Pixels = NDArray[np.uint8]
+
+# Pillow opens these, but decodes them by running Ghostscript or not at all.
+_NOT_PICTURES = {"EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
+# Pillow needs a plug-in for these. They count as pictures, so that they are reported and not passed over.
+_NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
+
+
+@cache
+def picture_suffixes() -> frozenset[str]:
+    known = Image.registered_extensions()
+    readable = {suffix for suffix, format in known.items() if format in Image.OPEN and format not in _NOT_PICTURES}
+    return frozenset(readable | _NEED_A_PLUGIN)
+
+
+def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) -> Pixels:
+    """[H,W,C]: grey, grey and alpha, RGB or RGBA. `name` stands for the file in messages."""
+    try:
+        with Image.open(file) as image:
+            if image.format in _NOT_PICTURES:
+                raise FovealError(f"{image.format} files are not read")
+            return _from_image(image)
+    except UnidentifiedImageError:
+        cause = "it is empty, or not in a picture format that Pillow reads"
+    except Exception as error:  # Pillow's decoders raise many types
+        cause = getattr(error, "strerror", None) or str(error)
+    raise FovealError(f"{name or file}: {cause}")
+
+
+def _from_image(image: Image.Image) -> Pixels:
+    image.load()  # some formats keep the orientation after the pixels
+    if image.getexif().get(0x0112, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these
+        values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise FovealError(f"its values must lie between 0 and {white}")
+        return np.rint(values * (255 / white)).astype(np.uint8)[..., None]
+    grey = image.mode in ("1", "L", "LA", "La")
+    mode = ("L" if grey else "RGB") + "A" * image.has_transparency_data
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def as_pixels(picture: Any) -> Pixels:
+    """[H,W,C] from a path, a PIL image, or a uint8 array of [H,W] or [H,W,C]."""
+    if isinstance(picture, str | os.PathLike):
+        return read_picture(picture)
+    if isinstance(picture, Image.Image):
+        return _from_image(picture)
+    array = np.asarray(picture)
+    if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
+        raise FovealError(
+            f"a picture must be a path, a PIL image, or uint8 [H,W] or [H,W,C]; not {array.dtype} {list(array.shape)}"
+        )
+    return np.atleast_3d(array)
+
+
+def is_pixel_array(pictures: Any) -> bool:
+    """As against a sequence of paths or of separate pictures, which may be an array too."""
+    return hasattr(pictures, "shape") and np.asarray(pictures).dtype.kind not in "OU"
+
+
+def as_batch(pictures: NDArray[Any]) -> Pixels:
+    """[N,H,W,C] from uint8 [N,H,W] or [N,H,W,C]."""
+    batch = pictures[..., None] if pictures.ndim == 3 else pictures
+    if batch.dtype != np.uint8 or batch.ndim != 4 or 0 in batch.shape[1:] or batch.shape[3] > 4:
+        raise FovealError(
+            "a batch of pictures must be uint8 [N,H,W] or [N,H,W,C], with values from 0 to 255 and the channels last; "
+            f"not {pictures.dtype} {list(pictures.shape)}"
+        )
+    return batch
+
+
+def as_rgb(batch: Pixels, size: int) -> Pixels:
+    """[N,H,W,C] as [N,size,size,3], with anything transparent shown on white."""
+    if batch.shape[3] in (2, 4):
+        ink = (255 - batch[..., :-1]) * batch[..., -1:].astype(np.uint16)
+        batch = (255 - (ink + 127) // 255).astype(np.uint8)
+    if batch.shape[1:3] != (size, size):
+        batch = kernels.resize(batch, size)
+    return batch if batch.shape[3] == 3 else batch.repeat(3, axis=3)

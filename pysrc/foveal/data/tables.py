@@ -1,0 +1,90 @@
+"""CSV files as people save them: any common separator, any header case, blank rows, a title above the header."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from foveal.errors import FovealError
+
+SUFFIXES = (".csv", ".tsv")
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 30  # lines
+
+Columns = Mapping[str, Sequence[str]]
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+@dataclass(frozen=True)
+class Table:
+    """`positions` says where each column that was found is. Rows start after `skipped` lines."""
+
+    path: Path
+    separator: str
+    skipped: int
+    positions: dict[str, int]
+    width: int
+
+    def rows(self, *required: str) -> Iterator[tuple[int, dict[str, str]]]:
+        """Each row that is not blank, with its line number. The `required` cells must be filled."""
+        reader = csv.reader(
+            islice(_lines(self.path), self.skipped, None), delimiter=self.separator, skipinitialspace=True
+        )
+        try:
+            for cells in reader:
+                if not "".join(cells).strip():
+                    continue
+                line = self.skipped + reader.line_num
+                if "".join(cells[self.width :]).strip():
+                    raise FovealError(f"{self.path}, line {line}: too many cells; quote any with a {self.separator!r}")
+                row = {column: cells[i].strip() if i < len(cells) else "" for column, i in self.positions.items()}
+                for column in required:
+                    if not row[column]:
+                        raise FovealError(f"{self.path}, line {line}: the {column} is missing")
+                yield line, row
+        except csv.Error as error:
+            raise FovealError(f"{self.path}, line {self.skipped + reader.line_num}: {error}") from None
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            yield from file
+    except UnicodeDecodeError:
+        raise FovealError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+
+
+def _first_rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+    """The opening lines, each split in every way that might be meant."""
+    for number, line in enumerate(islice(_lines(path), HEADER_WITHIN)):
+        for separator in SEPARATORS:
+            yield number, separator, next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), [])
+
+
+def find_table(path: Path, required: Columns, optional: Columns | None = None) -> Table | None:
+    """The table under the first line that names every required column.
+
+    Columns map to the headings that they may have, best first, in lower case and without spaces or punctuation.
+    """
+    for number, separator, cells in _first_rows(path):
+        headings = [_plain(cell) for cell in cells]
+        positions = {}
+        for column, names in {**required, **(optional or {})}.items():
+            if name := next((name for name in names if name in headings), None):
+                positions[column] = headings.index(name)
+        if positions.keys() >= required.keys():
+            return Table(path, separator, number + 1, positions, len(cells))
+    return None
+
+
+def find_bare_table(path: Path, columns: Sequence[str], is_row: Callable[[list[str]], bool]) -> Table | None:
+    """A table of exactly these columns that has no header, from the first line that passes `is_row`."""
+    for number, separator, cells in _first_rows(path):
+        if len(cells) == len(columns) and is_row(cells):
+            return Table(path, separator, number, {column: i for i, column in enumerate(columns)}, len(cells))
+    return None

@@ -1,0 +1,33 @@
+"""Scoring a predictor on labelled data."""
+
+from collections.abc import Sequence
+
+from foveal.data.dataset import Dataset, Split
+from foveal.errors import FovealError
+from foveal.evaluation.tally import Tally
+from foveal.progress import bar
+from foveal.runtime.classifier import Classifier
+
+BATCH = 1024
+
+
+def scored_splits(dataset: Dataset) -> list[Split]:
+    """The test split if there is one, and otherwise everything."""
+    if "test" in dataset.splits:
+        return [dataset.splits["test"]]
+    if dataset.missing_test:
+        raise FovealError(dataset.missing_test)
+    return list(dataset.splits.values())
+
+
+def evaluate(model: Classifier, dataset: Dataset, splits: Sequence[Split]) -> Tally:
+    """Samples reach the model as they were given, exactly as they would in prediction."""
+    tally = Tally(model.classes)
+    with bar("scoring", sum(map(len, splits)), unit="sample") as progress:
+        for split in splits:
+            positions = dataset.positions_in(model.classes, split, "the model")
+            for start in range(0, len(split), BATCH):
+                rows = split.rows[start : start + BATCH]
+                tally.add(model.probabilities(split.samples.take(rows)), positions[split.labels[rows]])
+                progress.update(len(rows))
+    return tally

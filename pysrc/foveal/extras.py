@@ -1,0 +1,13 @@
+"""Saying which optional packages are missing, before any work starts."""
+
+from importlib.util import find_spec
+
+from foveal.errors import FovealError
+
+_MODULES = {"cpu": ("onnxruntime",), "all": ("onnxruntime", "torch", "onnx", "safetensors", "matplotlib")}
+
+
+def require(extra: str, purpose: str) -> None:
+    for module in _MODULES[extra]:
+        if find_spec(module) is None:
+            raise FovealError(f"{purpose} needs {module}; in foveal's folder, run: pip install '.[{extra}]'")

@@ -1,0 +1,87 @@
+"""The picture kernels as tensor operations, for the ONNX graph. Tests hold them to the C ones."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from foveal.kernels import PictureFeatures
+
+LUMA = (0.299, 0.587, 0.114)
+LEAST_SPREAD = 1e-4
+LEAST_COLOUR_DEVIATION = 0.02
+
+
+class _Resize(torch.autograd.Function):
+    """The exporter that keeps a recurrent network's length free does not know antialiasing, so it is told."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, size: int) -> Tensor:
+        return functional.interpolate(x, (size, size), mode="bilinear", antialias=True)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, size: int) -> Any:
+        unused = graph.op("prim::Constant")
+        unused.setType(torch._C.OptionalType.ofTensor())
+        sizes = graph.op("Constant", value_t=torch.tensor([size, size]))
+        settings = {"mode_s": "linear", "antialias_i": 1, "exclude_outside_i": 1, "axes_i": [2, 3]}
+        return graph.op("Resize", x, unused, unused, sizes, **settings)
+
+
+def resize(x: Tensor, size: int) -> Tensor:
+    """[N,C,H,W] to [N,C,size,size], as `kernels.resize` does it."""
+    return _Resize.apply(x, size)
+
+
+def on_white(image: Tensor) -> Tensor:
+    """uint8 [N,H,W,C] with 1 to 4 channels, as RGB of 0 to 1, [N,3,H,W]. The graph has no branch on C."""
+    planes = functional.pad(image.permute(0, 3, 1, 2), (0, 0, 0, 0, 0, 1), value=255)  # an opaque alpha
+    layouts = torch.tensor([[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 1, 2, 3], [0, 1, 2, 3]])
+    rgb, alpha = planes.index_select(1, layouts[image.shape[3]]).float().split([3, 1], dim=1)
+    return (rgb - 255) * (alpha * (1 / 255**2)) + 1
+
+
+def blur_matrix(size: int, window: int = 9, sigma: float = 2.0) -> Tensor:
+    """Multiplying by this blurs along one axis with reflected borders, three times faster than a convolution."""
+    offsets = torch.arange(window) - window // 2
+    weights = torch.softmax(-(offsets**2) / (2 * sigma**2), 0)
+    period = max(2 * (size - 1), 1)
+    sources = (torch.arange(size)[:, None] + offsets) % period
+    return torch.zeros(size, size).scatter_add_(1, torch.minimum(sources, period - sources), weights.expand(size, -1))
+
+
+def _moments(x: Tensor, least: float) -> tuple[Tensor, Tensor]:
+    """Each picture's mean, and the picture standardised."""
+    mean = x.mean((1, 2, 3), keepdim=True)
+    centred = x - mean
+    return mean, centred / (centred * centred).mean((1, 2, 3), keepdim=True).sqrt().clamp(min=least)
+
+
+class Features(nn.Module):
+    """RGB of 0 to 1, [N,3,size,size], to what `kernels.picture_batch` gives a network."""
+
+    luma: Tensor
+    down: Tensor
+    across: Tensor
+
+    def __init__(self, size: int, features: PictureFeatures) -> None:
+        super().__init__()
+        self.size, self.features = size, features
+        self.register_buffer("luma", torch.tensor([LUMA]))
+        self.register_buffer("down", blur_matrix(size))
+        self.register_buffer("across", blur_matrix(size).T.contiguous())
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        x = (self.luma @ rgb.reshape(-1, 3, self.size**2)).reshape(-1, 1, self.size, self.size)
+        if self.features.local_contrast:
+            x = x - x[:, :, :1, :1]  # so that a flat picture gives exact zeros
+            detail = x - self.down @ x @ self.across
+            spread = (self.down @ (detail * detail) @ self.across).sqrt()
+            x = detail / torch.maximum(spread, spread.mean((2, 3), keepdim=True).clamp(min=LEAST_SPREAD))
+        if self.features.standardize:
+            x = _moments(x, LEAST_SPREAD)[1]
+        if not self.features.colour:
+            return x
+        mean, colour = _moments(rgb, LEAST_COLOUR_DEVIATION)
+        return torch.cat([x, colour + (mean - 0.5)], 1)

@@ -1,0 +1,28 @@
+"""Messages and progress bars, on stderr. Raising the level of the "foveal" logger silences both."""
+
+import logging
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+_log = logging.getLogger("foveal")
+_log.addHandler(_AboveBars())
+_log.propagate = False
+if _log.level == logging.NOTSET:
+    _log.setLevel(logging.INFO)
+
+say = _log.info
+warn = _log.warning
+
+
+def bar(title: str, total: int, **options: Any) -> "tqdm[Any]":
+    """A bar that shows only on a terminal, and only for work that takes a while."""
+    hidden = None if _log.isEnabledFor(logging.INFO) else True
+    return tqdm(desc=title, total=total, disable=hidden, leave=False, delay=0.5, dynamic_ncols=True, **options)

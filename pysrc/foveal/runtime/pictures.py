@@ -1,0 +1,49 @@
+"""Classifying pictures."""
+
+import os
+from collections.abc import Container, Iterable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from foveal.data.pixels import as_batch, as_pixels, as_rgb, is_pixel_array, picture_suffixes
+from foveal.errors import FovealError
+from foveal.runtime.classifier import Classifier, NamedGuess, Probabilities
+from foveal.runtime.predictor import PredictOptions
+from foveal.runtime.session import Session
+
+BATCH = 64  # larger ones spill out of the processor's cache
+
+
+class PictureClassifier(Classifier):
+    """The graph takes any size, but the resize kernel gets a large picture down to the model's much sooner."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        size = self.info.input.get("size")
+        if not isinstance(size, int) or not 0 < size <= 4096:
+            raise FovealError(f"{session.name} has damaged metadata: its input size is {size!r}")
+        self.size = size
+
+    def suffixes(self) -> Container[str]:
+        return picture_suffixes()
+
+    def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedGuess]:
+        return [NamedGuess(path, self.predict(path, options.classes), options.top)]
+
+    def _score_one(self, sample: Any) -> Probabilities:
+        return self.session.run({"image": as_rgb(as_pixels(sample)[None], self.size)})[0]
+
+    def _score_batch(self, batch: Any) -> Probabilities:
+        if isinstance(batch, str | os.PathLike | Image.Image):
+            raise FovealError("probabilities takes a batch or a list; use predict for one picture")
+        is_array = is_pixel_array(batch)
+        batch = as_batch(np.asarray(batch)) if is_array else list(batch)
+        scores = np.empty((len(batch), len(self.classes)), np.float32)
+        for start in range(0, len(batch), BATCH):
+            some = batch[start : start + BATCH]
+            pieces = [some] if is_array else (as_pixels(picture)[None] for picture in some)
+            image = np.concatenate([as_rgb(piece, self.size) for piece in pieces])
+            scores[start : start + BATCH] = self.session.run({"image": image})
+        return scores

@@ -1,0 +1,63 @@
+"""What every loaded model can do, whatever its kind of input."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from foveal.classes import Classes
+from foveal.data.source import suffix_of, walk
+from foveal.errors import FovealError
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    top: int = 1
+    classes: Sequence[str] | None = None
+
+
+class Answer(Protocol):
+    """What `foveal predict` prints for one sample."""
+
+    def record(self) -> dict[str, Any]: ...
+
+    def text(self) -> str: ...
+
+
+class Predictor(ABC):
+    kind: str
+    classes: Classes
+
+    @property
+    def labels(self) -> list[str]:
+        """Class names, in the order of the model's outputs."""
+        return list(self.classes.labels)
+
+    @abstractmethod
+    def suffixes(self) -> Container[str]:
+        """Of the files in a folder that are inputs for this model."""
+
+    @abstractmethod
+    def answer_file(self, path: str, options: PredictOptions) -> Iterable[Answer]:
+        """An answer for each sample in the file."""
+
+    def answers(self, inputs: Iterable[str], options: PredictOptions) -> Iterator[Answer | FovealError]:
+        """Answers for files and whole trees of them, in order. A bad file gives its error, and the rest go on."""
+        if options.classes is not None:
+            self.classes.choose(options.classes, "the model")
+        for given in inputs:
+            count = 0
+            for count, path in enumerate(self._files(given), 1):  # noqa: B007
+                try:
+                    yield from self.answer_file(path, options)
+                except FovealError as error:
+                    yield error
+            if not count:
+                yield FovealError(f"{given} holds no files for a {self.kind} model")
+
+    def _files(self, given: str) -> Iterable[str]:
+        if not os.path.isdir(given):
+            return [given]
+        suffixes = self.suffixes()
+        return (os.path.join(given, entry) for entry in walk(given) if suffix_of(entry) in suffixes)

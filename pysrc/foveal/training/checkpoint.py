@@ -1,0 +1,73 @@
+"""A run's weights and progress: one safetensors file, which holds only tensors and JSON."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from foveal.classes import Classes
+from foveal.errors import FovealError
+from foveal.runtime.metadata import check_version
+from foveal.saving import write_atomically
+from foveal.training.task import Calibration
+
+FORMAT_VERSION = 1
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+Tensors = dict[str, Tensor]
+
+
+class Progress(msgspec.Struct, kw_only=True):
+    """`data` is a digest of the training labels, by which resuming notices other data."""
+
+    format_version: int = FORMAT_VERSION
+    kind: str
+    classes: Classes
+    recipe: dict[str, Any]
+    data: str
+    step: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = []
+    calibration: Calibration = Calibration()
+    finished: bool = False
+
+
+class Checkpoint(msgspec.Struct):
+    progress: Progress
+    network: Tensors = {}
+    optimiser: Tensors = {}
+    examples: Tensors = {}
+    loop: Tensors = {}
+
+    def save(self, folder: Path) -> None:
+        tensors = {
+            f"{section}/{name}": tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+            for section in self.__struct_fields__[1:]
+            for name, tensor in getattr(self, section).items()
+        }
+        metadata = {"foveal": msgspec.json.encode(self.progress).decode()}
+        write_atomically(folder / CHECKPOINT_FILE, safetensors.torch.save(tensors, metadata))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Checkpoint":
+        path = folder / CHECKPOINT_FILE
+        if not folder.exists():
+            raise FovealError(f"{folder} does not exist")
+        if not path.is_file():
+            raise FovealError(f"{folder} has no trainable weights: those are in a run folder's {CHECKPOINT_FILE}")
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                fields = msgspec.json.decode((file.metadata() or {}).get("foveal", "{}"), type=dict[str, Any])
+                check_version(fields.get("format_version"), FORMAT_VERSION, path)
+                checkpoint = cls(msgspec.convert(fields, Progress))
+                for key in file.keys():  # noqa: SIM118
+                    section, _, name = key.partition("/")
+                    if section in cls.__struct_fields__[1:]:
+                        getattr(checkpoint, section)[name] = file.get_tensor(key)
+        except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+            raise FovealError(f"{path} is damaged: {error}") from None
+        return checkpoint

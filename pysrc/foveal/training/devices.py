@@ -1,0 +1,31 @@
+"""Choosing a device, and what it is good at."""
+
+from functools import cache
+
+import torch
+
+from foveal.errors import FovealError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, which must be there; or CUDA if there is one, and else the CPU."""
+    if name in (None, "auto"):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(str(name).lower())
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise FovealError(f"the device must be cpu, cuda or cuda:N, not {name!r}")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise FovealError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs")
+    return device
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    capabilities = torch.cpu.get_capabilities()
+    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))

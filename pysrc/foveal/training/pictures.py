@@ -1,0 +1,164 @@
+"""Training on pictures."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, cast
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from foveal import kernels
+from foveal.data.dataset import Dataset, Rows, Split
+from foveal.data.pictures import Pictures, rgb_at
+from foveal.data.pixels import as_rgb
+from foveal.errors import FovealError
+from foveal.kernels import PictureAugmentation, PictureFeatures
+from foveal.nn import pixels
+from foveal.nn.blocks import for_inference
+from foveal.nn.registry import builder
+from foveal.runtime.session import Feeds
+from foveal.training.classifier import ClassifierTask, Probabilities
+from foveal.training.export import to_onnx
+from foveal.training.recipe import ClassifierRecipe, Effort, Settings
+from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
+
+# Colour changes stay mild, because colour may be all that tells two classes apart.
+AUGMENTATION = PictureAugmentation(
+    rotation=12,
+    scale=0.15,
+    aspect=0.15,
+    shear=0.1,
+    shift=0.08,
+    perspective=0.08,
+    brightness=0.25,
+    contrast=0.2,
+    saturation=0.2,
+    tint=0.05,
+    gamma=0.2,
+    blur=0.2,
+    erase=0.2,
+)
+
+# For each effort: the model, the epochs, and the fewest and most samples that a run should see.
+EFFORTS = {
+    "quick": ("small", 4, 20_000, 1_000_000),
+    "standard": ("medium", 8, 80_000, 4_000_000),
+    "best": ("medium", 30, 300_000, 20_000_000),
+}
+MOST_EPOCHS = 200
+
+
+class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
+    """`mirror` maps each class that may be mirrored to the class that its mirror image belongs to."""
+
+    size: Annotated[int, msgspec.Meta(ge=8, le=512)] = 32
+    features: PictureFeatures = PictureFeatures()
+    augmentation: PictureAugmentation = AUGMENTATION
+    mirror: dict[str | int, str | int] = msgspec.field(default_factory=dict)
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, recipe: PictureRecipe) -> None:
+        super().__init__()
+        self.size, self.features = recipe.size, pixels.Features(recipe.size, recipe.features)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.features(pixels.resize(pixels.on_white(image), self.size))
+
+
+def _as_input(batch: NDArray[np.float32]) -> Tensor:
+    return torch.from_numpy(batch).permute(0, 3, 1, 2)
+
+
+def _spread_over(split: Split, count: int) -> list[int]:
+    return split.rows[np.linspace(0, len(split) - 1, count).astype(np.int64)].tolist()
+
+
+def _suitable_size(split: Split) -> int:
+    sides = []
+    for row in _spread_over(split, 25):
+        try:
+            sides.append(np.sqrt(np.prod(cast(Pictures, split.samples).picture(row).shape[:2])))
+        except FovealError:
+            continue  # decoding will report it, with all the others
+    side = np.median(sides or [32])
+    return 16 if side <= 16 else 32 if side <= 64 else 48
+
+
+class PictureTask(ClassifierTask[PictureRecipe]):
+    kind = "picture"
+    recipe_type = PictureRecipe
+    inherited = ("model", "size", "features")
+
+    @classmethod
+    def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
+        train = dataset.splits["train"]
+        model, epochs, fewest, most = EFFORTS[effort]
+        samples = min(max(epochs * len(train), fewest), most)
+        return {
+            "model": model,
+            "size": _suitable_size(train),
+            "epochs": min(max(round(samples / len(train)), 1), MOST_EPOCHS),
+            "batch_size": 128 if len(train) > 5000 else 64,
+            "augmentation": msgspec.to_builtins(AUGMENTATION),
+        }
+
+    def build_network(self) -> nn.Module:
+        recipe = self.recipe
+        network = builder(recipe.model, self.kind)(recipe.features.channels, recipe.size, len(self.classes))
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def feeder(self, split: Split) -> Feeder:
+        recipe = self.recipe
+        images = rgb_at(cast(Pictures, split.samples), recipe.size)
+        mirrored = np.full(len(self.classes), -1)
+        for name, image_name in recipe.mirror.items():
+            mirrored[self.classes.index(name, "mirror: the data")] = self.classes.index(image_name, "mirror: the data")
+
+        def feed(rows: Rows, epoch: int | None) -> Batch:
+            labels = split.labels[rows].astype(np.int64)
+            if epoch is None:
+                batch = kernels.picture_batch(images, rows, features=recipe.features)
+            else:
+                mirror = mirrored[labels] >= 0
+                batch = kernels.picture_batch(
+                    images, rows, recipe.augmentation, recipe.features, seed=recipe.seed, epoch=epoch, mirror=mirror
+                )
+                labels = np.where(mirror, mirrored[labels], labels)
+            return Batch((_as_input(batch),), torch.from_numpy(labels))
+
+        return feed
+
+    def examples(self, split: Split) -> Examples:
+        pictures = [cast(Pictures, split.samples).picture(row)[None] for row in _spread_over(split, 7)]
+        return {"image": np.concatenate([as_rgb(picture, self.recipe.size) for picture in pictures])}
+
+    def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
+        recipe, images = self.recipe, examples["image"]
+        chosen = self.classes.choose(options.classes, "the model") if options.classes else None
+        ending = Probabilities(calibration, chosen)
+        model = to_onnx(
+            nn.Sequential(_FromPixels(recipe), for_inference(self.network), ending),
+            {"image": (torch.tensor(images[:2]), {0: "N", 1: "H", 2: "W", 3: "C"})},
+            ("probabilities", ["N", len(chosen or self.classes)]),
+        )
+
+        def checks() -> Iterator[tuple[Feeds, NDArray[Any]]]:
+            opaque = np.pad(images[:2], [(0, 0), (0, 0), (0, 0), (0, 1)], constant_values=255)
+            doubled = images[:2].repeat(2, axis=1).repeat(3, axis=2)
+            for image in (images, images[:1], opaque, images[:2, :, :, 1:2].copy(), doubled):
+                # The graph does not round a resized picture to bytes, so neither does its reference.
+                if image is doubled:
+                    rgb = _as_input(kernels.resize(image / np.float32(255), recipe.size))
+                    features = pixels.Features(recipe.size, recipe.features)(rgb)
+                else:
+                    rows = np.arange(len(image))
+                    features = _as_input(
+                        kernels.picture_batch(as_rgb(image, recipe.size), rows, features=recipe.features)
+                    )
+                yield {"image": image}, ending(self.network(features)).numpy()
+
+        contract = {"name": "image", "type": "uint8 [N,H,W,C]: grey, RGB or RGBA, of any size", "size": recipe.size}
+        return Graph(model, self.classes.take(chosen) if chosen else self.classes, contract, checks())

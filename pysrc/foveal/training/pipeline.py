@@ -1,0 +1,162 @@
+"""One training run from end to end: settle the settings, read, fit, export and score."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from foveal import evaluation, kernels, runtime
+from foveal.data import formats
+from foveal.data.dataset import Dataset
+from foveal.data.formats import Data
+from foveal.data.splits import with_validation
+from foveal.errors import FovealError
+from foveal.progress import say, warn
+from foveal.runtime.metadata import check_version
+from foveal.saving import write_atomically
+from foveal.training import run, task_type
+from foveal.training.checkpoint import CHECKPOINT_FILE, FORMAT_VERSION, Checkpoint
+from foveal.training.devices import choose_device
+from foveal.training.loop import fit
+from foveal.training.recipe import Choices, Settings, merged
+from foveal.training.task import AnyTask, ExportOptions
+from foveal.yaml_files import convert, read_yaml
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. `options` are settings too, and win over `config`."""
+
+    data: Data
+    test: Data | None
+    config: str | os.PathLike[str] | Mapping[str, Any] | None
+    options: Settings
+    start: Path | None
+    device: str | None
+    resume: bool
+    overwrite: bool
+
+    @property
+    def origin(self) -> str:
+        """Where a bad setting is said to be."""
+        return str(self.config) if isinstance(self.config, str | os.PathLike) else "settings"
+
+
+def train(request: Request, out: Path | None) -> tuple[Path, dict[str, Any], Any]:
+    """The run folder, its metrics and its predictor."""
+    folder, device = _folder(request, out), choose_device(request.device)
+    resumed = Checkpoint.load(folder) if request.resume and (folder / CHECKPOINT_FILE).exists() else None
+    if not resumed and not request.overwrite:
+        run.check_unused(folder)
+    settings = merged(resumed.progress.recipe if resumed else {}, _config(request), request.options)
+    choices = convert(settings, Choices, request.origin)
+    dataset = _read(request, choices)
+
+    with _torch_as_chosen(choices.seed, device):
+        if resumed:
+            task, checkpoint = _resumed_task(resumed, dataset, settings, folder), resumed
+        else:
+            task = _new_task(request, dataset, settings, choices)
+            checkpoint = run.new_checkpoint(task, dataset)
+        parameters = sum(tensor.numel() for tensor in task.network.parameters())
+        say(f"Training {task.recipe.model} ({parameters:,} parameters) for {task.recipe.epochs} epochs on {device}")
+        with run.claimed(folder):
+            if not checkpoint.progress.finished:
+                fit(task, dataset, checkpoint, device, save=lambda: run.save(folder, checkpoint))
+            run.export_checkpoint(task, checkpoint, folder / runtime.MODEL_FILE, ExportOptions())
+            model = runtime.load(folder)
+            metrics = _metrics(model, dataset, checkpoint, parameters)
+            write_atomically(folder / run.METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
+    return folder, metrics, model
+
+
+def _folder(request: Request, out: Path | None) -> Path:
+    if request.resume and request.overwrite:
+        raise FovealError("choose either --resume or --overwrite")
+    if out is None and (request.resume or request.overwrite):
+        raise FovealError("--resume and --overwrite need --out, to say which run")
+    if out and out.exists() and not out.is_dir():
+        raise FovealError(f"{out} is a file, and --out needs a folder")
+    is_path = isinstance(request.data, str | os.PathLike)
+    return out or run.unused_folder(Path(str(request.data)).resolve().name.partition(".")[0] if is_path else "run")
+
+
+def _config(request: Request) -> Settings:
+    config = request.config
+    settings = read_yaml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
+    check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, request.origin)
+    return {key: value for key, value in settings.items() if key != "format_version"}
+
+
+def _read(request: Request, choices: Choices) -> Dataset:
+    dataset = formats.read(request.data, choices.data)
+    if "train" not in dataset.splits:
+        raise FovealError(f"{dataset.name} has no training split")
+    if request.test is not None:
+        dataset = dataset.with_test(formats.read(request.test, choices.data))
+    elif dataset.missing_test:
+        warn(dataset.missing_test)
+    task_type(dataset.kind).check(dataset)
+    dataset = with_validation(dataset, choices.data.group, choices.seed, choices.validation_share)
+    say(f"Found {dataset}")
+    if "validation" not in dataset.splits:
+        warn("No samples are set aside for validation, so the probabilities will not be calibrated")
+    return dataset
+
+
+@contextmanager
+def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
+    """The run's seed and foveal's thread limit, with the caller's put back afterwards."""
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        torch.set_num_threads(min(threads, kernels.threads()))
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+def _new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
+    kind = task_type(dataset.kind)
+    earlier = Checkpoint.load(request.start) if request.start else None
+    if earlier:
+        if earlier.progress.kind != dataset.kind:
+            raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
+        settings = merged({key: earlier.progress.recipe[key] for key in kind.inherited}, settings)
+    settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
+    task = kind(convert(settings, kind.recipe_type, request.origin), dataset.classes)
+    if earlier:
+        run.start_from(task, earlier, request.start)
+    return task
+
+
+def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: Path) -> AnyTask:
+    task = run.restore(checkpoint, folder)
+    asked = convert(settings, task.recipe_type, "settings")
+    if changed := [key for key in asked.__struct_fields__ if getattr(asked, key) != getattr(task.recipe, key)]:
+        raise FovealError(f"{folder} was started with another {changed[0]}; to build on it, use --from and a new --out")
+    if run.digest(dataset) != checkpoint.progress.data:
+        raise FovealError(f"{folder} was started on other data than {dataset.name}")
+    return task
+
+
+def _metrics(model: Any, dataset: Dataset, checkpoint: Checkpoint, parameters: int) -> dict[str, Any]:
+    """The exported model's scores on each held-out split. The top level repeats the test's, or else validation's."""
+    splits = {name: split for name, split in dataset.splits.items() if name != "train"}
+    scores = {name: evaluation.evaluate(model, dataset, [split]).summary() for name, split in splits.items()}
+    headline = "test" if "test" in scores else next(iter(scores), None)
+    return {
+        "format_version": FORMAT_VERSION,
+        "split": headline,
+        **{name: value for name, value in scores.get(headline or "", {}).items() if isinstance(value, int | float)},
+        "parameters": parameters,
+        "training_seconds": checkpoint.progress.seconds,
+        **scores,
+        "history": checkpoint.progress.history,
+    }

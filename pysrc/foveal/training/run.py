@@ -1,0 +1,108 @@
+"""A run folder: starting one, picking one up again, and taking its weights elsewhere."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fcntl import LOCK_EX, LOCK_NB, flock
+from itertools import count
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+import yaml
+
+from foveal.data.dataset import Dataset
+from foveal.errors import FovealError
+from foveal.runtime import MODEL_FILE
+from foveal.saving import write_atomically
+from foveal.training import task_type
+from foveal.training.checkpoint import CHECKPOINT_FILE, FORMAT_VERSION, Checkpoint, Progress
+from foveal.training.export import export
+from foveal.training.task import AnyTask, ExportOptions
+from foveal.yaml_files import convert
+
+CONFIG_FILE = "config.yaml"
+METRICS_FILE = "metrics.json"
+RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE)
+
+
+def unused_folder(name: str) -> Path:
+    return next(path for n in count(1) if not (path := Path("runs", name + f"-{n}" * (n > 1))).exists())
+
+
+def check_unused(folder: Path) -> None:
+    if taken := [name for name in RUN_FILES if (folder / name).exists()]:
+        raise FovealError(f"{folder} already has {taken[0]}; choose another --out, or pass --resume or --overwrite")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps a second run out of the folder. The lock ends with the process, however that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            flock(handle, LOCK_EX | LOCK_NB)
+        except BlockingIOError:
+            raise FovealError(f"another run is training in {folder}") from None
+        except OSError:
+            pass  # some network file systems have no locks
+        yield
+    finally:
+        os.close(handle)
+
+
+def digest(dataset: Dataset) -> str:
+    train = dataset.splits["train"]
+    summary = hashlib.sha256(msgspec.json.encode(dataset.classes))
+    for column in (train.rows, train.labels):
+        summary.update(np.ascontiguousarray(column).data)
+    return summary.hexdigest()[:16]
+
+
+def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
+    recipe = msgspec.to_builtins(task.recipe)
+    progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=digest(dataset))
+    examples = task.examples(dataset.splits["train"])
+    return Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
+    """The checkpoint, and every setting in a file that --config takes to repeat the run.
+
+    An overwritten run's files go at the first save, when the new one is known to be able to start.
+    """
+    for name in RUN_FILES[1:] if checkpoint.progress.step == 0 else ():
+        (folder / name).unlink(missing_ok=True)
+    checkpoint.save(folder)
+    settings = {"format_version": FORMAT_VERSION, **checkpoint.progress.recipe}
+    write_atomically(folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
+
+
+def restore(checkpoint: Checkpoint, origin: object) -> AnyTask:
+    """The task that a checkpoint came from, with its weights."""
+    progress = checkpoint.progress
+    kind = task_type(progress.kind)
+    task = kind(convert(progress.recipe, kind.recipe_type, origin), progress.classes)
+    try:
+        task.network.load_state_dict(checkpoint.network)
+    except RuntimeError as error:
+        raise FovealError(f"{origin} has weights that do not fit its model: {error}") from None
+    return task
+
+
+def start_from(task: AnyTask, earlier: Checkpoint, origin: object) -> None:
+    """Take an earlier run's weights. The head is kept only if the classes are the same."""
+    weights, same_classes = task.network.state_dict(), earlier.progress.classes == task.classes
+    for name, tensor in weights.items():
+        if same_classes or not name.startswith("head."):
+            if name not in earlier.network or earlier.network[name].shape != tensor.shape:
+                raise FovealError(f"{origin} has another network, so its weights do not fit at {name}")
+            tensor.copy_(earlier.network[name])
+
+
+def export_checkpoint(task: AnyTask, checkpoint: Checkpoint, path: Path, options: ExportOptions) -> None:
+    examples = {name: tensor.numpy() for name, tensor in checkpoint.examples.items()}
+    export(task, checkpoint.progress.calibration, examples, path, options)

@@ -1,0 +1,109 @@
+"""The interface between the one training loop and each kind of input."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from foveal.classes import Classes
+from foveal.data.dataset import Dataset, Rows, Split
+from foveal.runtime.session import Feeds
+from foveal.training.optimisers import Optimiser, optimiser_for
+from foveal.training.recipe import Effort, Recipe, Settings
+
+R = TypeVar("R", bound=Recipe)
+
+
+class Batch(NamedTuple):
+    inputs: tuple[Tensor, ...]
+    target: Tensor
+
+
+# Makes the batch for some rows of a split: augmented for that epoch, or plain where the epoch is None.
+Feeder = Callable[[Rows, int | None], Batch]
+# A few real samples, kept in the run folder so that any later export can be checked.
+Examples = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float = 1.0
+    unsure_below: float = 0.5
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    classes: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An exported network before its check. `checks` gives inputs, each with the trained network's own output."""
+
+    model: onnx.ModelProto
+    classes: Classes
+    contract: dict[str, Any]
+    checks: Iterable[tuple[Feeds, NDArray[Any]]] = field(repr=False)
+
+
+class Task(ABC, Generic[R]):
+    """A network with the means to feed, score and export it. A recipe and the classes are enough to rebuild one."""
+
+    kind: ClassVar[str]
+    recipe_type: ClassVar[type[Recipe]]
+    inherited: ClassVar[tuple[str, ...]] = ("model",)  # the settings that fine-tuning takes from its starting run
+
+    def __init__(self, recipe: R, classes: Classes) -> None:
+        self.recipe, self.classes = recipe, classes
+        self.network = self.build_network()
+
+    @classmethod
+    @abstractmethod
+    def check(cls, dataset: Dataset) -> None:
+        """Refuse data that cannot be learnt from, before any work starts."""
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
+        """Settings that suit this data, given those that the user has `chosen` and that will override them."""
+
+    @abstractmethod
+    def build_network(self) -> nn.Module:
+        """Its last layer is called `head`."""
+
+    @abstractmethod
+    def feeder(self, split: Split) -> Feeder: ...
+
+    @abstractmethod
+    def loss(self, output: Tensor, target: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def score(self, results: Iterator[tuple[Tensor, Tensor]]) -> dict[str, float]:
+        """A few figures for the learning curve, from the outputs and targets of validation batches."""
+
+    @abstractmethod
+    def examples(self, split: Split) -> Examples: ...
+
+    @abstractmethod
+    def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph: ...
+
+    def prepare(self, train: Split) -> None:
+        """Learn whatever the loss needs to know about the training data."""
+
+    def calibrate(self, results: Iterator[tuple[Tensor, Tensor]]) -> Calibration:
+        return Calibration()
+
+    def optimiser(self) -> Optimiser:
+        return optimiser_for(self.network, self.recipe)
+
+    def order(self, train: Split, epoch: int) -> Rows:
+        """The rows that one epoch visits; as many in every epoch."""
+        return np.random.default_rng([self.recipe.seed, epoch]).permutation(train.rows)
+
+
+AnyTask = Task[Any]
