@@ -11,7 +11,7 @@ from foveal.data.dataset import Dataset, Rows
 from foveal.errors import FovealError
 from foveal.progress import bar, say
 from foveal.training.checkpoint import Checkpoint
-from foveal.training.devices import has_bfloat16
+from foveal.training.devices import has_bfloat16, keep_freed_memory
 from foveal.training.task import AnyTask, Feeder
 
 SAVE_EVERY = 20.0  # seconds
@@ -26,6 +26,7 @@ def fit(
     Batches depend only on the seed and the step, and all other state is in the checkpoint. So on the CPU a resumed
     run ends with the same weights as an unbroken one.
     """
+    keep_freed_memory()
     recipe, progress = task.recipe, checkpoint.progress
     train, validation = dataset.splits["train"], dataset.splits.get("validation")
     feed, feed_validation = task.feeder(train), validation and task.feeder(validation)
