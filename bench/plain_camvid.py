@@ -40,11 +40,11 @@ class ExampleNetwork(nn.Module):
 
 def balanced_focal_loss(logits, labels):
     labelled = labels >= 0
-    p, y = logits[labelled].softmax(1), nn.functional.one_hot(labels[labelled], logits.shape[1]).bool()
+    log_p, y = logits[labelled].log_softmax(1), nn.functional.one_hot(labels[labelled], logits.shape[1]).bool()
     counts = y.sum(0)
     weights = torch.where(counts > 0, counts.max() / counts, 0)
-    right = torch.where(y, p, 1 - p).clamp_min(1e-7)
-    return (weights * (1 - right) ** 2 * -right.log()).sum(1).mean()
+    log_right = torch.where(y, log_p, (1 - log_p.exp()).clamp_min(1e-7).log())
+    return (weights * (1 - log_right.exp()) ** 2 * -log_right).sum(1).mean()
 
 
 def read(folder, classes, meshes):
@@ -82,6 +82,7 @@ def main(root, out):
             features, table, labels = join([frames[i] for i in chosen])
             optimiser.zero_grad()
             balanced_focal_loss(network(features, table), labels).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)  # a batch's rarest class can weigh thousands
             optimiser.step()
             schedule.step()
 

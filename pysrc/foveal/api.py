@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from foveal import evaluation, extras, runtime
 from foveal.data import formats
@@ -60,25 +60,48 @@ def train(
     return Run(*pipeline.train(request, Path(out) if out else None))
 
 
-def evaluate(model: Any, data: Data, *, classes: Sequence[object] | None = None) -> dict[str, Any]:
-    """What `foveal eval --json` prints. `model` is a path, or what `load` gave."""
-    predictor = runtime.load(model) if isinstance(model, str | os.PathLike) else model
-    dataset = formats.read(data, ReadOptions(classes=_names(classes)))
+def evaluate(
+    model: Any,
+    data: Data,
+    *,
+    classes: Sequence[object] | None = None,
+    config: PathLike | None = None,
+    curves: PathLike | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """What `foveal eval --json` prints. `model` is a path, to be loaded with `options`, or what `load` gave."""
+    is_path = isinstance(model, str | os.PathLike)
+    if options and not is_path:
+        raise FovealError(f"the model is already loaded; give {next(iter(options))} to foveal.load")
+    predictor = runtime.load(model, **options) if is_path else model
+    if curves:
+        extras.require("all", "plotting")
+        if predictor.kind != "mesh":
+            raise FovealError(f"curves are for mesh models, and this is a {predictor.kind} model")
+    dataset = formats.read(data, ReadOptions(classes=_names(classes), config=os.fspath(config) if config else None))
     say(f"Found {dataset}")
-    return evaluation.evaluate(predictor, dataset, evaluation.scored_splits(dataset)).summary()
+    tally = evaluation.evaluate(predictor, dataset, evaluation.scored_splits(dataset))
+    if curves:
+        from foveal.report.mesh import write_curves
+
+        write_curves(cast(Any, tally), Path(curves))
+    return tally.summary()
 
 
-def export(model: PathLike, out: PathLike, *, classes: Sequence[object] | None = None) -> Path:
-    """Write a run's network as an ONNX file, perhaps for only some of its classes."""
+def export(model: PathLike, out: PathLike, *, classes: Sequence[object] | None = None, **options: Any) -> Path:
+    """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read."""
     extras.require("all", "exporting")
-    from foveal.training import run
-    from foveal.training.checkpoint import Checkpoint
+    from foveal.training import mesh_exchange, run
     from foveal.training.task import ExportOptions
 
     path = Path(out)
-    if path.suffix.lower() != ".onnx":
-        raise FovealError(f"the file to write must end in .onnx, unlike {path}")
-    checkpoint = Checkpoint.load(Path(model))
+    if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
+        raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
+    checkpoint = run.trainable(Path(model), **options)
+    task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes))
     path.parent.mkdir(parents=True, exist_ok=True)
-    run.export_checkpoint(run.restore(checkpoint, model), checkpoint, path, ExportOptions(_names(classes)))
+    if runtime.is_model_yaml(path):
+        mesh_exchange.write_model_yaml(task, path, wanted)
+    else:
+        run.export_checkpoint(task, checkpoint, path, wanted)
     return path

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import foveal
-from foveal.cli.printing import class_table, echo, echo_json, headline
+from foveal.cli.printing import class_table, echo, echo_json, headline, offset_table
 from foveal.errors import FovealError
 
 
@@ -30,6 +30,24 @@ def _split_names(_context: click.Context, _option: click.Parameter, text: str | 
 
 def _classes_option(purpose: str) -> Any:
     return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
+
+
+_MESH_OPTIONS = {
+    "max_distance": "Meshes: how far along the ground to look.",
+    "intersections": "Meshes: nodes across one object, in place of the model's own number.",
+    "scale": "A seeker's model.yaml: the object widths that an output of 1 stands for.",
+}
+
+
+def _mesh_options(command: Any) -> Any:
+    for name, purpose in reversed(_MESH_OPTIONS.items()):
+        command = click.option(f"--{name.replace('_', '-')}", type=float, metavar="X", help=purpose)(command)
+    return command
+
+
+def _load_options(options: dict[str, Any]) -> dict[str, float]:
+    """Takes out the options that are for loading a model, and gives those that were set."""
+    return {name: value for name in _MESH_OPTIONS if (value := options.pop(name)) is not None}
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -77,6 +95,9 @@ def train(data: str, **options: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @_classes_option("Score the samples of these classes only.")
+@click.option("--config", metavar="FILE", help="Meshes: the config.yaml that describes DATA.")
+@click.option("--curves", metavar="FOLDER", help="Meshes: write each class's curves there, as PNG and CSV.")
+@_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     """Score MODEL on the test split of DATA, or on all of it if it has none.
@@ -85,11 +106,13 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
     Example:
       foveal eval runs/signs gtsrb
     """
-    scores = foveal.evaluate(model, data, **options)
+    loading = _load_options(options)
+    scores = foveal.evaluate(model, data, **options, **loading)
     if as_json:
         echo_json(scores)
     else:
-        echo(f"{class_table(scores['per_class'])}\n\n{headline(scores)}")
+        table = class_table(scores["per_class"]) if "per_class" in scores else offset_table(scores["offsets"])
+        echo(f"{table}\n\n{headline(scores)}")
 
 
 @main.command()
@@ -97,6 +120,10 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="Show the K most probable classes.")
 @_classes_option("Choose among these classes only.")
+@click.option("--lens", metavar="FILE", help="Meshes: the lens file.  [default: the one beside each picture]")
+@click.option("--overlay", metavar="FOLDER", help="Meshes: save each frame there with its nodes drawn on it.")
+@click.option("--nodes", is_flag=True, help="Meshes: add every node's pixel and outputs to the JSON.")
+@_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sample.")
 def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Classify files, or all the files under folders. A bad one is reported, and the rest go on.
@@ -107,8 +134,8 @@ def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) 
     """
     from foveal.runtime.predictor import PredictOptions
 
-    failed = False
-    for answer in foveal.load(model).answers(inputs, PredictOptions(**options)):
+    predictor, failed = foveal.load(model, **_load_options(options)), False
+    for answer in predictor.answers(inputs, PredictOptions(**options)):
         if isinstance(answer, FovealError):
             failed = True
             echo(f"Error: {answer}", err=True)
@@ -122,8 +149,9 @@ def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) 
 
 @main.command()
 @click.argument("model")
-@click.option("--out", metavar="FILE", required=True, help="The .onnx file to write.")
+@click.option("--out", metavar="FILE", required=True, help="The .onnx file to write, or for a mesh a model.yaml.")
 @_classes_option("Keep these classes only.")
+@_mesh_options
 def export(model: str, out: str, **options: Any) -> None:
     """Write a run's network as an ONNX file, checked against the trained weights.
 
@@ -131,4 +159,5 @@ def export(model: str, out: str, **options: Any) -> None:
     Example:
       foveal export runs/signs --out stop-or-yield.onnx --classes Stop,Yield
     """
-    echo(str(foveal.export(model, out, **options)))
+    loading = _load_options(options)
+    echo(str(foveal.export(model, out, **options, **loading)))

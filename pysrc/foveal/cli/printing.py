@@ -7,6 +7,12 @@ from typing import Any
 import click
 
 _HEADLINES = {"accuracy": "accuracy", "top3": "top-3", "map3": "MAP@3", "calibration_error": "calibration error"}
+_MESH_HEADLINES = {
+    "mean_iou": "mean IoU",
+    "accuracy": "accuracy",
+    "found": "objects found",
+    "false_finds": "false finds",
+}
 
 
 def echo(text: str, *, err: bool = False) -> None:
@@ -25,8 +31,23 @@ def _percent(value: float | None) -> str:
 
 
 def headline(scores: dict[str, Any]) -> str:
-    figures = [f"{title} {_percent(scores[name])}" for name, title in _HEADLINES.items() if name in scores]
-    return f"{', '.join(figures)} on {scores['count']:,} samples"
+    is_mesh = "frames" in scores
+    titles = _MESH_HEADLINES if is_mesh else _HEADLINES
+    figures = [f"{title} {_percent(scores[name])}" for name, title in titles.items() if name in scores]
+    if scores.get("median_error") is not None:
+        figures.append(f"median error {scores['median_error']:.3f} widths")
+    samples = f"nodes in {scores['frames']:,} frames" if is_mesh else "samples"
+    return f"{', '.join(figures)} on {scores['count']:,} {samples}"
+
+
+def offset_table(offsets: dict[str, dict[str, Any]]) -> str:
+    """A seeker's scores for each limit of what counts as near."""
+    lines = ["".join(f"{name:>11}" for name in ("near", "precision", "recall", "stddev"))]
+    for limit, scores in offsets.items():
+        spread = "-" if scores["stddev"] is None else f"{scores['stddev']:.4f}"
+        cells = limit, _percent(scores["precision"]), _percent(scores["recall"]), spread
+        lines.append("".join(f"{cell:>11}" for cell in cells))
+    return "\n".join(lines)
 
 
 def class_table(per_class: dict[str, dict[str, Any]]) -> str:

@@ -21,6 +21,7 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     classes: tuple[str, ...] | None = None
     group: str | None = None
+    config: str | None = None  # a Visual Mesh config.yaml, in place of the data's own
 
 
 class Samples(Protocol):
@@ -67,7 +68,8 @@ class Dataset:
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        return f"{self.format}: {len(self.classes)} classes; {sizes}"
+        classes = f"{len(self.classes)} classes; " if self.classes else ""
+        return f"{self.format}: {classes}{sizes}"
 
     @property
     def name(self) -> str:
@@ -90,8 +92,11 @@ class Dataset:
         if "test" not in other.splits and len(other.splits) > 1:
             raise FovealError(f"{other.name} has several splits but none for testing; name one of its folders")
         split = other.splits.get("test") or next(iter(other.splits.values()))
-        labels = other.positions_in(self.classes, split, "the training data")[split.labels]
-        return replace(self, splits={**self.splits, "test": replace(split, labels=labels)})
+        if (self.kind == "mesh") != (other.kind == "mesh"):
+            raise FovealError(f"{other.name} holds {other.kind} data, unlike {self.name}")
+        if self.kind != "mesh":  # a frame's labels are in its mask
+            split = replace(split, labels=other.positions_in(self.classes, split, "the training data")[split.labels])
+        return replace(self, splits={**self.splits, "test": split})
 
     def positions_in(self, classes: Classes, split: Split, owner: str) -> NDArray[np.int32]:
         """For each of this data's classes that `split` uses, its place in `classes`."""

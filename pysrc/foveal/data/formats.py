@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from foveal.data import archives, arrays, folders, gtsrb, picture_tables
+from foveal.data import archives, arrays, folders, gtsrb, mesh, picture_tables
 from foveal.data.dataset import Dataset, ReadOptions
 from foveal.data.source import Source
 from foveal.errors import FovealError
@@ -13,7 +13,7 @@ from foveal.errors import FovealError
 Data = str | os.PathLike[str] | tuple[Any, ...]
 
 # Each gives a Dataset, or None where the files are not in its format. The most particular come first.
-READERS = (gtsrb.read, picture_tables.read, folders.read)
+READERS = (mesh.read, gtsrb.read, picture_tables.read, folders.read)
 
 
 def read(data: Data, options: ReadOptions | None = None) -> Dataset:
@@ -25,6 +25,8 @@ def read(data: Data, options: ReadOptions | None = None) -> Dataset:
         dataset = arrays.read(*data)
     else:
         raise FovealError(f"data must be a path or (images, labels), not {type(data).__name__}")
+    if options.config and dataset.kind != "mesh":
+        raise FovealError(f"{options.config} describes a Visual Mesh, but {dataset.name} holds {dataset.kind} data")
     return dataset.only(options.classes) if options.classes else dataset
 
 

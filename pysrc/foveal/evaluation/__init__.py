@@ -1,9 +1,12 @@
 """Scoring a predictor on labelled data."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from foveal.data.dataset import Dataset, Split
 from foveal.errors import FovealError
+from foveal.evaluation import mesh
+from foveal.evaluation.seeker import SeekerTally
 from foveal.evaluation.tally import Tally
 from foveal.progress import bar
 from foveal.runtime.classifier import Classifier
@@ -20,8 +23,14 @@ def scored_splits(dataset: Dataset) -> list[Split]:
     return list(dataset.splits.values())
 
 
-def evaluate(model: Classifier, dataset: Dataset, splits: Sequence[Split]) -> Tally:
+def evaluate(model: Any, dataset: Dataset, splits: Sequence[Split]) -> Tally | SeekerTally:
     """Samples reach the model as they were given, exactly as they would in prediction."""
+    if (model.kind == "mesh") != (dataset.kind == "mesh"):
+        raise FovealError(f"{dataset.name} holds {dataset.kind} data, and this is a {model.kind} model")
+    return (mesh.evaluate if dataset.kind == "mesh" else _classify)(model, dataset, splits)
+
+
+def _classify(model: Classifier, dataset: Dataset, splits: Sequence[Split]) -> Tally:
     tally = Tally(model.classes)
     with bar("scoring", sum(map(len, splits)), unit="sample") as progress:
         for split in splits:

@@ -10,7 +10,7 @@ from foveal.classes import Classes
 CONFIDENCE_BINS = 15
 
 
-def _fraction(part: float, whole: float) -> float | None:
+def fraction(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
@@ -38,16 +38,16 @@ class Tally:
         right, actual, guessed = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
         return {
             "count": count,
-            "accuracy": _fraction(self.ranks[0], count),
-            "top3": _fraction(self.ranks[:3].sum(), count),
-            "map3": _fraction(self.ranks[:3] @ [1, 1 / 2, 1 / 3], count),
-            "calibration_error": _fraction(abs(self.bins[1] - self.bins[2]).sum(), count),
+            "accuracy": fraction(self.ranks[0], count),
+            "top3": fraction(self.ranks[:3].sum(), count),
+            "map3": fraction(self.ranks[:3] @ [1, 1 / 2, 1 / 3], count),
+            "calibration_error": fraction(abs(self.bins[1] - self.bins[2]).sum(), count),
             "per_class": {
                 label: {
                     "id": self.classes.ids[i],
                     "count": int(actual[i]),
-                    "precision": _fraction(right[i], guessed[i]),
-                    "recall": _fraction(right[i], actual[i]),
+                    "precision": fraction(right[i], guessed[i]),
+                    "recall": fraction(right[i], actual[i]),
                 }
                 for i, label in enumerate(self.classes.labels)
             },

@@ -132,3 +132,16 @@ class Camera:
 
     def __repr__(self) -> str:
         return f"Camera({self.lens!r}, {self.Hoc.tolist()})"
+
+
+def read_targets(fields: Mapping[str, Any], key: str, source: object) -> NDArray[np.float64]:
+    """[T, 3] points in the camera's frame, from rows of three numbers or one flat list."""
+    if key not in fields:
+        raise FovealError(f"{source}: missing key `{key}`; a frame without targets needs an empty list")
+    try:
+        targets = np.array(fields[key] or [], np.float64)
+    except (TypeError, ValueError):
+        targets = np.array(np.nan)
+    if not np.isfinite(targets).all() or targets.size % 3 or targets.shape[1:] not in ((), (3,)):
+        raise FovealError(f"{source}: `{key}` must be a list of points, each three finite numbers")
+    return targets.reshape(-1, 3)

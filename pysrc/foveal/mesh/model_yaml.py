@@ -10,6 +10,7 @@ import yaml
 from foveal.errors import FovealError
 from foveal.kernels.graph import Layer, Network
 from foveal.mesh.geometry import MeshSpec
+from foveal.mesh.labels import Classification, Label, MeshClass, Seeker
 from foveal.yaml_files import convert, read_yaml
 
 ENGINE_ACTIVATIONS = ("selu", "relu", "tanh", "softmax")
@@ -88,7 +89,7 @@ def _obstacle(model: EngineModel) -> str | None:
         return f"edge_type {model.spec.edge_type} (engines always use HARD)"
     for layer in model.layers:
         if layer.dilation != 1:
-            return "dilated layers (train with --model mesh-portable)"
+            return "dilated layers (train with --model portable)"
         if layer.activation not in ENGINE_ACTIVATIONS:
             return f"the activation {layer.activation} (engines have {', '.join(ENGINE_ACTIVATIONS)})"
     return None
@@ -113,3 +114,17 @@ def model_yaml_text(model: EngineModel) -> str:
         "network": groups,
     }
     return yaml.dump(document, Dumper=yaml.CSafeDumper, default_flow_style=None, sort_keys=False, width=2**20)
+
+
+def label_of(model: EngineModel, scale: float | None, source: object) -> Label:
+    """What the outputs mean. The file does not say whether it is a seeker, but only one of those ends in two tanh."""
+    outputs, activation = len(model.layers[-1].biases), model.layers[-1].activation
+    if model.class_names or (outputs, activation) != (2, "tanh"):
+        if scale is not None:
+            raise FovealError(f"{source} is not a seeker, so it takes no scale")
+        return Classification(tuple(map(MeshClass, model.class_names or map(str, range(outputs)))))
+    if scale is None:
+        raise FovealError(
+            f"{source} is a seeker, whose scale the file lacks; give it with --scale, or scale= in Python"
+        )
+    return Seeker(scale)

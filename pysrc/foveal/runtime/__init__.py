@@ -11,11 +11,23 @@ from foveal.runtime.session import Session
 MODEL_FILE = "model.onnx"
 
 # By name, so that a model loads only the code for its own kind of input.
-_PREDICTORS = {"picture": "foveal.runtime.pictures:PictureClassifier"}
+_PREDICTORS = {
+    "picture": "foveal.runtime.pictures:PictureClassifier",
+    "mesh": "foveal.runtime.mesh:MeshPredictor.from_session",
+}
+
+
+def is_model_yaml(path: Path) -> bool:
+    """Whether the name is that of a Visual Mesh model.yaml."""
+    return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
 def load(model: str | os.PathLike[str], **options: Any) -> Any:
-    """The predictor for an `.onnx` file or a run folder. Its type, and its `options`, depend on the kind of input."""
+    """The predictor for an `.onnx` file, a run folder or a Visual Mesh `model.yaml`.
+
+    Its type depends on the kind of input. `options` are for meshes: `height_range`, a `model.yaml` seeker's `scale`,
+    and any of the mesh's settings, such as `max_distance`.
+    """
     path = Path(model)
     if path.is_dir():
         path /= MODEL_FILE
@@ -23,10 +35,16 @@ def load(model: str | os.PathLike[str], **options: Any) -> Any:
             raise FovealError(f"{model} has no {MODEL_FILE}; finish an interrupted run with train --resume")
     elif not path.is_file():
         raise FovealError(f"{model} does not exist")
+    elif is_model_yaml(path):
+        return resolve_name("foveal.runtime.mesh:MeshPredictor.from_yaml")(path, **options)
     return predictor_for(Session(path.read_bytes(), path), **options)
 
 
 def predictor_for(session: Session, **options: Any) -> Any:
     if session.info.kind not in _PREDICTORS:
         raise FovealError(f"{session.name} is a {session.info.kind!r} model, which this foveal cannot run")
+    if options and session.info.kind != "mesh":
+        raise FovealError(
+            f"{next(iter(options))} is for mesh models, and {session.name} is a {session.info.kind} model"
+        )
     return resolve_name(_PREDICTORS[session.info.kind])(session, **options)

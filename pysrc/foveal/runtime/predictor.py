@@ -15,6 +15,9 @@ from foveal.errors import FovealError
 class PredictOptions:
     top: int = 1
     classes: Sequence[str] | None = None
+    lens: str | None = None  # this and the next two are for meshes
+    overlay: str | None = None
+    nodes: bool = False
 
 
 class Answer(Protocol):
@@ -44,6 +47,8 @@ class Predictor(ABC):
 
     def answers(self, inputs: Iterable[str], options: PredictOptions) -> Iterator[Answer | FovealError]:
         """Answers for files and whole trees of them, in order. A bad file gives its error, and the rest go on."""
+        if self.kind != "mesh" and (options.lens or options.overlay or options.nodes):
+            raise FovealError(f"--lens, --overlay and --nodes are for mesh models, and this is a {self.kind} model")
         if options.classes is not None:
             self.classes.choose(options.classes, "the model")
         for given in inputs:

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from foveal.errors import FovealError
 from foveal.training.task import AnyTask
 
-_TASKS = {"picture": "foveal.training.pictures:PictureTask"}
+_TASKS = {"picture": "foveal.training.pictures:PictureTask", "mesh": "foveal.training.mesh:MeshTask"}
 
 
 def task_type(kind: str) -> type[AnyTask]:

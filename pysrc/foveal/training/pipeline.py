@@ -16,6 +16,7 @@ from foveal.data.dataset import Dataset
 from foveal.data.formats import Data
 from foveal.data.splits import with_validation
 from foveal.errors import FovealError
+from foveal.mesh.config import is_mesh_config
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
 from foveal.saving import write_atomically
@@ -59,10 +60,11 @@ def train(request: Request, out: Path | None) -> tuple[Path, dict[str, Any], Any
 
     with _torch_as_chosen(choices.seed, device):
         if resumed:
-            task, checkpoint = _resumed_task(resumed, dataset, settings, folder), resumed
+            task = _resumed_task(resumed, dataset, settings, folder)
         else:
             task = _new_task(request, dataset, settings, choices)
-            checkpoint = run.new_checkpoint(task, dataset)
+        task.check_recipe(dataset)
+        checkpoint = resumed or run.new_checkpoint(task, dataset)
         parameters = sum(tensor.numel() for tensor in task.network.parameters())
         say(f"Training {task.recipe.model} ({parameters:,} parameters) for {task.recipe.epochs} epochs on {device}")
         with run.claimed(folder):
@@ -89,6 +91,8 @@ def _folder(request: Request, out: Path | None) -> Path:
 def _config(request: Request) -> Settings:
     config = request.config
     settings = read_yaml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
+    if isinstance(config, str | os.PathLike) and is_mesh_config(settings):
+        return {"data": {"config": os.path.abspath(config)}}  # the reader brings its settings along with the frames
     check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, request.origin)
     return {key: value for key, value in settings.items() if key != "format_version"}
 
@@ -124,7 +128,7 @@ def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
 
 def _new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
     kind = task_type(dataset.kind)
-    earlier = Checkpoint.load(request.start) if request.start else None
+    earlier = run.trainable(request.start, dataset) if request.start else None
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")

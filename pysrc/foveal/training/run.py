@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from fcntl import LOCK_EX, LOCK_NB, flock
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,9 +16,9 @@ import yaml
 
 from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
-from foveal.runtime import MODEL_FILE
+from foveal.runtime import MODEL_FILE, is_model_yaml
 from foveal.saving import write_atomically
-from foveal.training import task_type
+from foveal.training import mesh_exchange, task_type
 from foveal.training.checkpoint import CHECKPOINT_FILE, FORMAT_VERSION, Checkpoint, Progress
 from foveal.training.export import export
 from foveal.training.task import AnyTask, ExportOptions
@@ -91,6 +92,15 @@ def restore(checkpoint: Checkpoint, origin: object) -> AnyTask:
     except RuntimeError as error:
         raise FovealError(f"{origin} has weights that do not fit its model: {error}") from None
     return task
+
+
+def trainable(model: Path, dataset: Dataset | None = None, **options: Any) -> Checkpoint:
+    """The weights in a run folder or a Visual Mesh model.yaml. `dataset` and `options` supply what the latter lacks."""
+    if is_model_yaml(model):
+        return mesh_exchange.read_checkpoint(model, dataset, **options)
+    if options:
+        raise FovealError(f"{next(iter(options))} is for a model.yaml, and {model} has its own settings")
+    return Checkpoint.load(model)
 
 
 def start_from(task: AnyTask, earlier: Checkpoint, origin: object) -> None:

@@ -92,6 +92,9 @@ class Task(ABC, Generic[R]):
     @abstractmethod
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph: ...
 
+    def check_recipe(self, dataset: Dataset) -> None:
+        """Refuse data that does not suit these settings, still before anything is written."""
+
     def prepare(self, train: Split) -> None:
         """Learn whatever the loss needs to know about the training data."""
 

@@ -1,0 +1,1 @@
+"""Plots and reports. Importing these loads matplotlib."""

@@ -1,0 +1,97 @@
+"""A mesh run's settings, and their defaults from the data's config.yaml."""
+
+from typing import Literal
+
+import msgspec
+
+from foveal.mesh.augment import Gamma, Ground, ImageAugmentations, Normal, Orientation
+from foveal.mesh.config import Flavours, MeshConfig, OneCycle, Static
+from foveal.mesh.geometry import MeshSpec
+from foveal.mesh.labels import Label, Seeker
+from foveal.mesh.structure import LayerPlan
+from foveal.training.recipe import Count, Effort, Fraction, Rate, Recipe, Settings
+
+CUSTOM = "custom"  # the model whose layers are listed in the recipe
+
+COLOURS = ImageAugmentations(
+    brightness=Normal(0, 0.03),
+    contrast=Normal(1, 0.15),
+    balance=Normal(1, 0.04),
+    hue=Normal(0, 0.02),
+    saturation=Normal(1, 0.2),
+    gamma=Gamma(Normal(1, 0.15), Normal(1, 0.2)),
+)
+
+# For each effort: the model, and how many frames a run sees if that is between the fewest and most epochs.
+CLASSIFIER_EFFORTS = {
+    "quick": ("dilated-small", 2500),
+    "standard": ("dilated", 10_000),
+    "best": ("dilated-large", 30_000),
+}
+SEEKER_EFFORTS = {"quick": ("seeker", 3000), "standard": ("seeker", 10_000), "best": ("dilated", 30_000)}
+FEWEST_EPOCHS, MOST_EPOCHS = {"quick": 1, "standard": 3, "best": 10}, 200
+
+
+class MeshRecipe(Recipe, frozen=True, kw_only=True):
+    """`batch_size` counts frames. `orientation` and `colours` hold the augmentations."""
+
+    mesh: MeshSpec
+    label: Label
+    training_mesh: MeshSpec | None = None
+    orientation: Orientation = Ground()
+    colours: ImageAugmentations = ImageAugmentations()
+    layers: tuple[LayerPlan, ...] = ()
+    activation: Literal["softmax", "sigmoid"] = "softmax"  # of a named classifier's output
+    gamma: Rate = 2.0
+    balance: Literal["visualmesh", "batch"] | Fraction = 0.5  # a number weighs each class by its rarity to that power
+    batches_per_epoch: Count | None = None
+    schedule: Static | OneCycle | None = None  # this and the next two are for adam, sgd and ranger
+    sync_period: Count = 6
+    slow_step_size: Rate = 0.5
+
+    def flavours(self, augmented: bool) -> Flavours:
+        if augmented:
+            return Flavours(self.training_mesh or self.mesh, self.label, self.orientation, self.colours)
+        exact = msgspec.structs.replace(self.mesh, intersection_tolerance=0.0, cached_meshes=8)
+        return Flavours(exact, self.label, type(self.orientation)(), ImageAugmentations())
+
+
+def default_settings(config: MeshConfig | None, frames: int, effort: Effort, chosen: Settings) -> Settings:
+    """foveal's recipe, under whatever the config asks for. Choosing an effort sets its `training` section aside."""
+    is_seeker = isinstance(config.flavours.label, Seeker) if config else "scale" in chosen.get("label", ())
+    model, seen = (SEEKER_EFFORTS if is_seeker else CLASSIFIER_EFFORTS)[effort]
+    settings: Settings = {
+        "model": model,
+        "epochs": min(max(round(seen / frames), FEWEST_EPOCHS[effort]), MOST_EPOCHS),
+        "batch_size": 2,
+        "muon_rate": 0.005 if chosen.get("layers") else 0.02,  # a published network has much to lose
+        "weight_decay": 0.01,
+    }
+    if config is None:
+        return settings
+
+    spec, label, orientation, colours = config.training_flavours
+    training = None if "effort" in chosen else config.training
+    if not (training or config.augments):
+        colours = COLOURS
+        if isinstance(orientation, Ground):
+            orientation = Ground(Normal(0, 0.4 * spec.radius), Normal(0, 0.02), mirror=0.5)
+    settings |= {"mesh": config.flavours.spec, "label": label, "orientation": orientation, "colours": colours}
+    if spec != config.flavours.spec:
+        settings["training_mesh"] = spec
+    if config.layers and "model" not in chosen:
+        settings |= {"model": CUSTOM, "layers": config.layers}
+    if "effort" not in chosen and (size := config.splits["training"].batch_size):
+        settings["batch_size"] = size
+    if training:
+        settings |= {
+            "epochs": training.epochs,
+            "batches_per_epoch": training.batches_per_epoch,
+            "optimiser": training.optimiser.type.lower(),
+            "sync_period": training.optimiser.sync_period,
+            "slow_step_size": training.optimiser.slow_step_size,
+            "schedule": training.learning_rate,
+            "weight_decay": 0.0,
+            "balance": "visualmesh",
+        }
+    return msgspec.to_builtins(settings)
