@@ -4,9 +4,7 @@
 
 #include <float.h>
 
-#include "../core/random.h"
-#include "../core/simd.h"
-#include "strokes.h"
+#include "distortion.h"
 
 /* The arrays have room to load and store whole vectors from any point on. */
 typedef struct {
@@ -101,7 +99,7 @@ static inline void fit_pose(pose *p, frame to) {
 }
 
 static inline void leave_unfinished(pose *p, float share) {
-    p->point_count = fv_min(p->point_count, (size_t)(share * (float)p->point_count) + 2);
+    p->point_count = fv_min(p->point_count, (size_t)(share * (float)p->point_count) + 1);
     while (p->stroke_count > 1 && (size_t)p->ends[p->stroke_count - 2] >= p->point_count) p->stroke_count--;
     p->ends[p->stroke_count - 1] = (int32_t)p->point_count;
 }
@@ -125,33 +123,13 @@ static inline void drop_strokes(pose *p, fv_random *random, float chance) {
     p->stroke_count = kept_strokes;
 }
 
-FV_INLINE void cubic_weights(vf weights[4], vf t) {
-    vf s = 1 - t;
-    weights[0] = s * s * s, weights[1] = 3 * s * s * t, weights[2] = 3 * s * t * t, weights[3] = t * t * t;
-}
-
 /* For a pose fitted to the unit square. */
-static inline void distort(pose *p, fv_random *random, const fv_stroke_jitter *jitter) {
-    float pulls[16][2];
-    for (int k = 0; k < 16; k++) {
-        for (int axis = 0; axis < 2; axis++) pulls[k][axis] = fv_random_within(random, jitter->bend);
-    }
-    float widen = expf(fv_random_within(random, jitter->stretch));
-    if (fv_random_chance(random, jitter->mirror)) widen = -widen;
-    float shear = fv_random_within(random, jitter->shear), angle = fv_random_within(random, jitter->rotation);
-    float cosine = cosf(angle), sine = sinf(angle);
+static inline void distort_pose(pose *p, const distortion *d) {
     for (size_t i = 0; i < p->point_count; i += LANES) {
-        vf x = vf_load(p->x + i), y = vf_load(p->y + i), across[4], down[4];
-        cubic_weights(across, x);
-        cubic_weights(down, y);
-        for (int k = 0; k < 16; k++) {
-            vf weight = down[k / 4] * across[k % 4];
-            x += weight * pulls[k][0];
-            y += weight * pulls[k][1];
-        }
-        x = x * widen + y * shear;
-        vf_store(p->x + i, x * cosine - y * sine);
-        vf_store(p->y + i, x * sine + y * cosine);
+        vf x = vf_load(p->x + i), y = vf_load(p->y + i);
+        distort(&x, &y, d);
+        vf_store(p->x + i, x);
+        vf_store(p->y + i, y);
     }
 }
 
@@ -167,10 +145,11 @@ static inline fv_status take_pose(pose *p, const fv_drawings *drawings, const fv
         return FV_OK;
     }
     fv_random random = fv_random_for(batch->seed, batch->epoch, index);
-    if (fv_random_chance(&random, jitter->unfinished)) leave_unfinished(p, 0.25f + 0.75f * fv_random_unit(&random));
+    if (fv_random_chance(&random, jitter->unfinished)) leave_unfinished(p, 0.3f + 0.5f * fv_random_unit(&random));
     drop_strokes(p, &random, jitter->drop);
     fit_pose(p, (frame){.side = 1, .middle = 0.5f});
-    distort(p, &random, jitter);
+    distortion d = draw_distortion(&random, jitter);
+    distort_pose(p, &d);
     fit_pose(p, (frame){.side = to.side * expf(fv_random_within(&random, jitter->scale)), .middle = to.middle});
     float right = to.side * fv_random_within(&random, jitter->shift);
     float down = to.side * fv_random_within(&random, jitter->shift);

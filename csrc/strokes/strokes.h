@@ -25,7 +25,7 @@ typedef struct {
 
 /* Random changes to a drawing, in the order in which they apply. All zeros changes nothing. */
 typedef struct {
-    float unfinished; /* chance of keeping only the first 25% to 100% of the points */
+    float unfinished; /* chance of keeping only the first 30% to 80% of the points */
     float drop;       /* chance that each stroke but the longest is left out */
     float mirror;     /* chance of swapping left and right */
     float bend;       /* reach of each control point of a 4 by 4 Bezier patch, as a share of the drawing's size */
@@ -80,6 +80,13 @@ fv_status fv_rasterize(uint8_t *out, const fv_drawings *drawings, const fv_strok
  */
 fv_status fv_frame_ink(float *out, const uint8_t *images, size_t count, size_t height, size_t width, size_t channels,
                        size_t size, float pen, float margin);
+
+/* The batch's jitter for drawings that exist only as bitmaps, white on black: [count, side, side] to
+ * [batch->count, size, size], sampled linearly. There are no strokes to lose, so `unfinished` and `drop` do nothing;
+ * nor is the result fitted to the frame again. `pen` moves the ink's soft edge. `side` is at least 2.
+ */
+fv_status fv_jitter_bitmaps(uint8_t *out, const uint8_t *bitmaps, size_t count, size_t side,
+                            const fv_stroke_batch *batch, size_t size);
 
 /* out: [batch->count, length, 3]: x, y, and 0 at a stroke's first point, 1 within it or -1 for padding.
  * Each drawing is centred on the origin with a longer side of 1, then cut off after `length` points. With `offsets`,

@@ -44,6 +44,9 @@ def train(
     from_: PathLike | None = None,
     classes: Sequence[object] | None = None,
     group: str | None = None,
+    per_class: int | None = None,
+    recognized_only: bool = False,
+    kind: str | None = None,
     config: PathLike | Mapping[str, Any] | None = None,
     seed: int | None = None,
     device: str | None = None,
@@ -55,7 +58,9 @@ def train(
     from foveal.training import pipeline
 
     options = _given(model=model, effort=effort, epochs=epochs, seed=seed)
-    options["data"] = _given(classes=_names(classes), group=group)
+    options["data"] = _given(
+        classes=_names(classes), group=group, per_class=per_class, recognized_only=recognized_only or None, kind=kind
+    )
     request = pipeline.Request(data, test, config, options, Path(from_) if from_ else None, device, resume, overwrite)
     return Run(*pipeline.train(request, Path(out) if out else None))
 
@@ -88,7 +93,9 @@ def evaluate(
     return tally.summary()
 
 
-def export(model: PathLike, out: PathLike, *, classes: Sequence[object] | None = None, **options: Any) -> Path:
+def export(
+    model: PathLike, out: PathLike, *, classes: Sequence[object] | None = None, input: str | None = None, **options: Any
+) -> Path:
     """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read."""
     extras.require("all", "exporting")
     from foveal.training import mesh_exchange, run
@@ -98,7 +105,7 @@ def export(model: PathLike, out: PathLike, *, classes: Sequence[object] | None =
     if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
         raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
     checkpoint = run.trainable(Path(model), **options)
-    task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes))
+    task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes), input)
     path.parent.mkdir(parents=True, exist_ok=True)
     if runtime.is_model_yaml(path):
         mesh_exchange.write_model_yaml(task, path, wanted)

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -115,6 +115,9 @@ class Drawings:
 
     def __iter__(self) -> Iterator["Drawings"]:
         return (self[index] for index in range(len(self)))
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise FovealError("these are drawings, not pixels: they need a sketch model, or kernels.rasterize")
 
     def __repr__(self) -> str:
         return f"<Drawings: {len(self):,} with {len(self.stroke_starts) - 1:,} strokes and {len(self.points):,} points>"

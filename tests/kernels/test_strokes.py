@@ -167,7 +167,7 @@ class TestJitter:
     def test_unfinished_drawings_are_beginnings_that_fill_the_frame(self, isa):
         clean, changed = self.changed(unfinished=1)
         lengths = (changed[..., 2] >= 0).sum(1)
-        assert len(clean) / 4 <= lengths.min() < len(clean) / 3 and lengths.max() == len(clean)
+        assert [lengths.min(), lengths.max()] == pytest.approx([0.3 * len(clean), 0.8 * len(clean)], abs=1.5)
         for rows, length in zip(changed, lengths, strict=True):
             assert (rows[:length, 2] == clean[:length, 2]).all()
             assert np.ptp(rows[:length, :2], axis=0).max() == pytest.approx(1, abs=1e-5)
@@ -193,6 +193,29 @@ class TestJitter:
     def test_ranges_are_checked(self):
         with pytest.raises(FovealError, match="drop must be from 0 to 1"):
             StrokeJitter(drop=2)
+
+
+class TestJitterBitmaps:
+    def test_without_jitter_it_copies_or_halves(self, isa):
+        bitmaps = np.random.default_rng(0).integers(0, 256, (3, 22, 22), np.uint8)
+        assert (kernels.jitter_bitmaps(bitmaps, 22, indices=[2, 0]) == bitmaps[[2, 0]]).all()
+        halved = bitmaps.reshape(3, 11, 2, 11, 2).mean((2, 4))
+        np.testing.assert_allclose(kernels.jitter_bitmaps(bitmaps, 11), halved, atol=0.51)
+        assert (kernels.jitter_bitmaps(bitmaps, 22, jitter=StrokeJitter(mirror=1)) == bitmaps[:, :, ::-1]).all()
+
+    def test_depends_only_on_seed_epoch_and_index(self, isa, set_threads):
+        copies = kernels.rasterize(scribbles(1), 40).repeat(300, axis=0)
+        set_threads(4)
+        changed = kernels.jitter_bitmaps(copies, 30, jitter=EVERYTHING, epoch=1)
+        assert (kernels.jitter_bitmaps(copies, 30, jitter=EVERYTHING, epoch=1, indices=[7]) == changed[7]).all()
+        later = kernels.jitter_bitmaps(copies, 30, jitter=EVERYTHING, epoch=2)
+        assert len({bitmap.tobytes() for bitmap in [*changed, *later]}) == 600
+
+    def test_outside_is_black_and_indices_are_checked(self, isa):
+        white = np.full((50, 2, 2), 255, np.uint8)
+        assert kernels.jitter_bitmaps(white, 9, jitter=StrokeJitter(scale=3, shift=1, rotation=180)).min() == 0
+        with pytest.raises(FovealError, match="out of range"):
+            kernels.jitter_bitmaps(white, 9, indices=[50])
 
 
 def test_sequences_are_marked_padded_and_cut(isa):

@@ -2,6 +2,7 @@
 
 import csv
 import errno
+from pathlib import Path
 from typing import Any
 
 import click
@@ -72,6 +73,9 @@ def main() -> None:
 @click.option("--from", "from_", metavar="MODEL", help="Start from this model's weights.")
 @_classes_option("Train on these classes only.")
 @click.option("--group", metavar="PATTERN", help="File names that this regular expression matches alike share a split.")
+@click.option("--per-class", type=click.IntRange(1), metavar="N", help="Use only the first N samples of each class.")
+@click.option("--recognized-only", is_flag=True, help="Use only the drawings that Quick, Draw! recognised.")
+@click.option("--kind", type=click.Choice(["picture", "sketch"]), help="What pictures show.  [default: by their look]")
 @click.option("--config", metavar="FILE", help="Settings in YAML, as in a run's config.yaml.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same model.  [default: 0]")
 @click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
@@ -125,7 +129,8 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
 @click.option("--nodes", is_flag=True, help="Meshes: add every node's pixel and outputs to the JSON.")
 @_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sample.")
-def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) -> None:
+@click.option("--submission", metavar="FILE", help="Sketches: write a Kaggle submission there, in place of printing.")
+def predict(model: str, inputs: tuple[str, ...], as_json: bool, submission: str | None, **options: Any) -> None:
     """Classify files, or all the files under folders. A bad one is reported, and the rest go on.
 
     \b
@@ -135,7 +140,14 @@ def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) 
     from foveal.runtime.predictor import PredictOptions
 
     predictor, failed = foveal.load(model, **_load_options(options)), False
-    for answer in predictor.answers(inputs, PredictOptions(**options)):
+    answers = predictor.answers(inputs, PredictOptions(**options))
+    if submission:
+        from foveal.runtime.submission import write_submission
+
+        write_submission(answers, Path(submission))
+        echo(submission)
+        return
+    for answer in answers:
         if isinstance(answer, FovealError):
             failed = True
             echo(f"Error: {answer}", err=True)
@@ -151,6 +163,7 @@ def predict(model: str, inputs: tuple[str, ...], as_json: bool, **options: Any) 
 @click.argument("model")
 @click.option("--out", metavar="FILE", required=True, help="The .onnx file to write, or for a mesh a model.yaml.")
 @_classes_option("Keep these classes only.")
+@click.option("--input", type=click.Choice(["strokes"]), help="Sketches: take points, and draw them in the graph.")
 @_mesh_options
 def export(model: str, out: str, **options: Any) -> None:
     """Write a run's network as an ONNX file, checked against the trained weights.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -17,10 +17,17 @@ Rows = NDArray[np.int64]
 
 
 class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Which of the data to use. `group` is a regular expression; file names that it matches alike stay together."""
+    """Which of the data to use. `group` is a regular expression; file names that it matches alike stay together.
+
+    `per_class` keeps the first samples of each class in each split, and `recognized_only` the drawings that
+    Quick, Draw! recognised. `kind` says whether pictures are sketches, which is otherwise judged by their look.
+    """
 
     classes: tuple[str, ...] | None = None
     group: str | None = None
+    per_class: Annotated[int, msgspec.Meta(ge=1, le=10**12)] | None = None
+    recognized_only: bool = False
+    kind: Literal["picture", "sketch"] | None = None
     config: str | None = None  # a Visual Mesh config.yaml, in place of the data's own
 
 
@@ -53,6 +60,12 @@ class Split:
 
     def counts(self, classes: int) -> NDArray[np.int64]:
         return np.bincount(self.labels[self.rows], minlength=classes)
+
+    def first(self, per_class: int) -> Self:
+        labels = self.labels[self.rows]
+        order = np.argsort(labels, kind="stable")
+        places = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+        return replace(self, rows=self.rows[np.sort(order[places < per_class])])
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from typing import Any
 
 from foveal.data import archives, arrays, folders, gtsrb, mesh, picture_tables
 from foveal.data.dataset import Dataset, ReadOptions
+from foveal.data.sketches import datasets as sketches
 from foveal.data.source import Source
 from foveal.errors import FovealError
 
 Data = str | os.PathLike[str] | tuple[Any, ...]
 
 # Each gives a Dataset, or None where the files are not in its format. The most particular come first.
-READERS = (mesh.read, gtsrb.read, picture_tables.read, folders.read)
+READERS = (mesh.read, gtsrb.read, sketches.read, picture_tables.read, folders.read)
 
 
 def read(data: Data, options: ReadOptions | None = None) -> Dataset:
@@ -27,6 +28,14 @@ def read(data: Data, options: ReadOptions | None = None) -> Dataset:
         raise FovealError(f"data must be a path or (images, labels), not {type(data).__name__}")
     if options.config and dataset.kind != "mesh":
         raise FovealError(f"{options.config} describes a Visual Mesh, but {dataset.name} holds {dataset.kind} data")
+    if dataset.kind == "picture":
+        dataset = replace(
+            dataset, kind=options.kind or ("sketch" if sketches.holds_line_drawings(dataset) else "picture")
+        )
+    if options.per_class:
+        dataset = replace(
+            dataset, splits={name: split.first(options.per_class) for name, split in dataset.splits.items()}
+        )
     return dataset.only(options.classes) if options.classes else dataset
 
 

@@ -4,7 +4,7 @@ from foveal.kernels.batches import PictureAugmentation, PictureFeatures, picture
 from foveal.kernels.images import blur, erase, jitter, local_contrast, luma, resize, standardize, warp
 from foveal.kernels.losses import focal_loss, seeker_loss
 from foveal.kernels.settings import instruction_set, instruction_sets, set_instruction_set, set_threads, threads
-from foveal.kernels.strokes import StrokeJitter, frame_ink, rasterize, sequences, simplify
+from foveal.kernels.strokes import StrokeJitter, frame_ink, jitter_bitmaps, rasterize, sequences, simplify
 
 __all__ = [
     "PictureAugmentation",
@@ -17,6 +17,7 @@ __all__ = [
     "instruction_set",
     "instruction_sets",
     "jitter",
+    "jitter_bitmaps",
     "local_contrast",
     "luma",
     "picture_batch",

@@ -34,6 +34,7 @@ cdef extern from "foveal.h" nogil:
     fv_status fv_rasterize(uint8_t *out, const fv_drawings *, const fv_stroke_batch *, const fv_bitmap_style *)
     fv_status fv_frame_ink(float *out, const uint8_t *images, size_t count, size_t height, size_t width,
                            size_t channels, size_t size, float pen, float margin)
+    fv_status fv_jitter_bitmaps(uint8_t *out, const uint8_t *, size_t count, size_t side, const fv_stroke_batch *, size_t)
     fv_status fv_stroke_sequences(float *out, const fv_drawings *, const fv_stroke_batch *, size_t length, bint offsets)
     fv_status fv_simplify(float *points, int64_t *stroke_starts, const fv_drawings *, float tolerance)
     fv_status fv_parse_drawing_lines(fv_parsed_drawings *, char *rest, size_t *rest_length, const char *text, size_t)
@@ -89,6 +90,16 @@ def frame_ink(out, images, size_t size, float pen, float margin):
     with nogil:
         status = fv_frame_ink(bitmaps, pixels, count, height, width, channels, size, pen, margin)
     check(status, "pictures need some pixels and one to four channels, and the pen must be at least 1 pixel wide")
+
+
+def jitter_bitmaps(out, bitmaps, indices, jitter, seed, epoch, size_t size):
+    cdef fv_stroke_batch batch = stroke_batch(len(out), indices, jitter, seed, epoch)
+    cdef size_t count = len(bitmaps), side = bitmaps.shape[1]
+    cdef uint8_t *changed = <uint8_t *>address(out)
+    cdef const uint8_t *pixels = <uint8_t *>address(bitmaps)
+    with nogil:
+        status = fv_jitter_bitmaps(changed, pixels, count, side, &batch, size)
+    check(status, "an index is out of range, or the bitmaps are not from 2 to 8,192 pixels wide")
 
 
 def stroke_sequences(out, drawings, indices, jitter, seed, epoch, size_t length, bint offsets):

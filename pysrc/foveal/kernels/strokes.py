@@ -1,7 +1,7 @@
 """Kernels on drawings: bitmaps, padded sequences, simplification and parsing."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -28,7 +28,7 @@ RECORD_HEADER = np.dtype([("key_id", "<u8"), ("countrycode", "S2"), ("recognized
 class StrokeJitter:
     """Random changes to strokes, drawn afresh for each (seed, epoch, index of the drawing). Ranges reach either way."""
 
-    unfinished: float = 0  # chance of keeping only the first 25% to 100% of the points
+    unfinished: float = 0  # chance of keeping only the first 30% to 80% of the points
     drop: float = 0  # chance that each stroke but the longest is left out
     mirror: float = 0  # chance of swapping left and right
     bend: float = 0  # smooth local deformation: how far 4×4 control points move, as a share of the drawing's size
@@ -83,9 +83,10 @@ def rasterize(
         raise FovealError(f"channels must be a list of one to three of {', '.join(CHANNELS)}, not {channels!r}")
     if box is not None:
         box = _checked_box(box, jitter)
+    _check_type(drawings)
     count, batch = _batch(drawings, indices, jitter, seed, epoch)
     shape = (count, size, size) if channels is None else (count, size, size, len(channels))
-    out = output(out, shape, np.uint8, *_inputs(drawings, batch))
+    out = output(out, shape, np.uint8, *_present(*_arrays_of(drawings), batch[0]))
     codes = (0,) if channels is None else [CHANNELS.index(name) for name in channels]
     _native.rasterize(out, drawings, *batch, size, pen, margin, box, refit, merge, codes)
     return out
@@ -113,6 +114,30 @@ def frame_ink(
     return out
 
 
+def jitter_bitmaps(
+    bitmaps: ArrayLike,
+    size: int,
+    *,
+    indices: ArrayLike | None = None,
+    jitter: StrokeJitter | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+    out: NDArray[np.uint8] | None = None,
+) -> NDArray[np.uint8]:
+    """Jitter for drawings that exist only as white-on-black bitmaps: uint8 [N,side,side] to [N,size,size].
+
+    Sampling is linear, so `side` should be up to twice `size`. `unfinished` and `drop` need strokes, and do nothing.
+    """
+    sources = dense(bitmaps)
+    if sources.dtype != np.uint8 or sources.ndim != 3 or sources.shape[1] != sources.shape[2]:
+        raise FovealError(f"bitmaps must be uint8 [N,side,side], not {sources.dtype} {list(sources.shape)}")
+    _checked_style(size, None, None)
+    count, batch = _batch(sources, indices, jitter, seed, epoch)
+    out = output(out, (count, size, size), np.uint8, *_present(sources, batch[0]))
+    _native.jitter_bitmaps(out, sources, *batch, size)
+    return out
+
+
 def sequences(
     drawings: Drawings,
     length: int | None = None,
@@ -130,12 +155,13 @@ def sequences(
     `length` is by default that of the longest drawing, and cuts longer ones off. The rest is as for `rasterize`, which
     gives the same changed drawing for the same jitter, seed and epoch.
     """
+    _check_type(drawings)
     count, batch = _batch(drawings, indices, jitter, seed, epoch)
     if length is None:
         length = max(_native.longest_drawing(drawings, count, batch[0]), 1)
     if not isinstance(length, int | np.integer) or length < 1:
         raise FovealError(f"length must be a whole number of at least 1, not {length!r}")
-    out = output(out, (count, length, 3), np.float32, *_inputs(drawings, batch))
+    out = output(out, (count, length, 3), np.float32, *_present(*_arrays_of(drawings), batch[0]))
     _native.stroke_sequences(out, drawings, *batch, length, offsets)
     return out
 
@@ -223,10 +249,9 @@ def _checked_box(box: ArrayLike, jitter: StrokeJitter | None) -> NDArray[np.floa
 
 
 def _batch(
-    drawings: Drawings, indices: ArrayLike | None, jitter: StrokeJitter | None, seed: int, epoch: int
+    drawings: Sized, indices: ArrayLike | None, jitter: StrokeJitter | None, seed: int, epoch: int
 ) -> tuple[int, tuple[Any, ...]]:
     """How many drawings are wanted, and the bindings' arguments that say which and how changed."""
-    _check_type(drawings)
     if indices is not None:
         indices = np.asarray(indices)
         if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
@@ -236,6 +261,9 @@ def _batch(
     return count, (indices, jitter and jitter._struct, int(seed) % 2**64, int(epoch) % 2**64)
 
 
-def _inputs(drawings: Drawings, batch: tuple[Any, ...]) -> list[NDArray[Any]]:
-    arrays = (drawings.points, drawings.stroke_starts, drawings.drawing_starts, drawings.times, batch[0])
+def _arrays_of(drawings: Drawings) -> tuple[NDArray[Any] | None, ...]:
+    return drawings.points, drawings.stroke_starts, drawings.drawing_starts, drawings.times
+
+
+def _present(*arrays: NDArray[Any] | None) -> list[NDArray[Any]]:
     return [array for array in arrays if array is not None]

@@ -9,7 +9,7 @@ from foveal.errors import FovealError
 
 Builder = Callable[..., nn.Module]
 
-_MODULES = ("convnets", "mesh_models")  # of foveal.nn; importing one registers its networks
+_MODULES = ("convnets", "sketch_nets", "mesh_models")  # of foveal.nn; importing one registers its networks
 _BUILDERS: dict[tuple[str, str], Builder] = {}
 
 

@@ -12,6 +12,7 @@ MODEL_FILE = "model.onnx"
 
 # By name, so that a model loads only the code for its own kind of input.
 _PREDICTORS = {
+    "sketch": "foveal.runtime.sketches:SketchClassifier",
     "picture": "foveal.runtime.pictures:PictureClassifier",
     "mesh": "foveal.runtime.mesh:MeshPredictor.from_session",
 }

@@ -30,12 +30,17 @@ class Guess:
         self.probabilities, self._info, self._best = probabilities, info, int(probabilities.argmax())
 
     @property
+    def blank(self) -> bool:
+        """Whether nothing was drawn. Every probability is then 0, the label "blank" and the id -1."""
+        return not self.probabilities[self._best]
+
+    @property
     def label(self) -> str:
-        return self._info.classes.labels[self._best]
+        return "blank" if self.blank else self._info.classes.labels[self._best]
 
     @property
     def id(self) -> int:
-        return self._info.classes.ids[self._best]
+        return -1 if self.blank else self._info.classes.ids[self._best]
 
     @property
     def probability(self) -> float:
@@ -61,12 +66,16 @@ class NamedGuess:
     name: str
     guess: Guess
     top: int
+    key: str | None = None  # the input's own identifier for the sample
 
     def record(self) -> dict[str, Any]:
         predictions = [prediction._asdict() for prediction in self.guess.top(self.top)]
-        return {"input": self.name, "predictions": predictions, "unsure": self.guess.unsure}
+        record = {"input": self.name, "predictions": predictions, "unsure": self.guess.unsure}
+        return record | ({"blank": True} if self.guess.blank else {}) | ({"key_id": self.key} if self.key else {})
 
     def text(self) -> str:
+        if self.guess.blank:
+            return f"{self.name}  blank"
         lines = [f"{prediction.probability:7.2%}  {prediction.label}" for prediction in self.guess.top(self.top)]
         lines[0] += "  (unsure)" * self.guess.unsure
         return f"{self.name}  {lines[0]}" if self.top == 1 else "\n".join([self.name, *lines])

@@ -9,7 +9,11 @@ from pkgutil import resolve_name
 from foveal.errors import FovealError
 from foveal.training.task import AnyTask
 
-_TASKS = {"picture": "foveal.training.pictures:PictureTask", "mesh": "foveal.training.mesh:MeshTask"}
+_TASKS = {
+    "sketch": "foveal.training.sketches:SketchTask",
+    "picture": "foveal.training.pictures:PictureTask",
+    "mesh": "foveal.training.mesh:MeshTask",
+}
 
 
 def task_type(kind: str) -> type[AnyTask]:

@@ -48,6 +48,8 @@ def to_onnx(
 
 def export(task: AnyTask, calibration: Calibration, examples: Examples, path: Path, options: ExportOptions) -> None:
     """Leaves no file unless ONNX Runtime reproduces the network on every one of the task's checks."""
+    if options.input not in (None, *task.other_inputs):
+        raise FovealError(f"a {task.kind} model cannot be exported with {options.input!r} as its input")
     task.network.cpu().eval()
     with torch.no_grad():
         graph = task.graph(calibration, examples, options)

@@ -39,6 +39,7 @@ class Calibration:
 @dataclass(frozen=True)
 class ExportOptions:
     classes: Sequence[str] | None = None
+    input: str | None = None  # one of the task's `other_inputs`
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Task(ABC, Generic[R]):
 
     kind: ClassVar[str]
     recipe_type: ClassVar[type[Recipe]]
+    other_inputs: ClassVar[tuple[str, ...]] = ()  # what an exported file can take in place of its usual input
     inherited: ClassVar[tuple[str, ...]] = ("model",)  # the settings that fine-tuning takes from its starting run
 
     def __init__(self, recipe: R, classes: Classes) -> None:

@@ -1,22 +1,30 @@
 """Quick, Draw!'s files of strokes, read a block at a time so that their size never matters."""
 
 import codecs
+import csv
 import gzip
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BufferedIOBase
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from foveal.data import tables
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.kernels.strokes import ParseError, parse_drawing_lines, parse_drawing_records
 
 BLOCK_BYTES = 1 << 18  # so that a block and its result stay in the processor's cache
+BLOCK_ROWS = 1000
 MAX_LINE_BYTES = 8 << 20
+MAX_JSON_BYTES = 64 << 20
+
+_TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False, "": None}
 
 
 class Record(msgspec.Struct, gc=False):
@@ -66,6 +74,54 @@ def read_binary(path: Path) -> Iterator[Block]:
             start, data = start + length, data[length:]
         if data:
             raise FovealError(f"{path} is cut short in the record at byte {start}")
+
+
+def read_json(path: Path) -> Iterator[Block]:
+    """One drawing, one record or a list of records, laid out in any way; or ndjson under this name."""
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise FovealError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MB; save it as .ndjson, a drawing to a line")
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        is_list = re.match(rb"\s*\[\s*\{", text)
+        items = (
+            msgspec.json.decode(text, type=list[msgspec.Raw])
+            if is_list
+            else [msgspec.json.decode(text, type=msgspec.Raw)]
+        )
+        yield _parse_lines(b"\n".join(bytes(item).replace(b"\n", b" ") for item in items))
+    except (msgspec.DecodeError, ParseError, UnicodeError, RecursionError) as error:
+        if "trailing characters" not in str(error):
+            raise FovealError(f"{path}: {error}") from None
+        yield from read_ndjson(path)
+
+
+def find_kaggle_table(path: Path) -> tables.Table | None:
+    optional = {"word": ("word", "label", "class"), "key_id": ("keyid",), "recognized": ("recognized", "recognised")}
+    return tables.find_table(path, {"drawing": ("drawing",)}, optional)
+
+
+def read_kaggle(path: Path) -> Iterator[Block]:
+    """The doodle competition's CSV files. Those for testing have no words."""
+    table = find_kaggle_table(path)
+    if table is None:
+        raise FovealError(f"{path} needs a header that names a drawing column")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))  # a long raw drawing is past the default
+    rows = table.rows(*table.positions.keys() & {"drawing", "word"})
+    while block := list(islice(rows, BLOCK_ROWS)):
+        text = "\n".join([row["drawing"].replace("\n", " ") for _, row in block]).encode()
+        try:
+            drawings = parse_drawing_lines(text).drawings
+        except ParseError as error:
+            line, _ = block[text.count(b"\n", 0, error.position)]
+            raise FovealError(f"{path}, line {line}: {error}") from None
+        yield Block(drawings, [_kaggle_record(row, path, line) for line, row in block])
+
+
+def _kaggle_record(row: dict[str, str], path: Path, line: int) -> Record:
+    recognized = row.get("recognized", "").lower()
+    if recognized not in _TRUTHS:
+        raise FovealError(f"{path}, line {line}: recognized must be True or False, not {row['recognized']!r}")
+    return Record(row.get("word"), row.get("key_id"), _TRUTHS[recognized])
 
 
 def _parse_lines(text: bytes) -> Block:

@@ -1,0 +1,70 @@
+/* Jitter for drawings that have no strokes. The distortion says where each pixel is read from. */
+#include "../core/dispatch.h"
+#include "../core/parallel.h"
+#include "distortion.h"
+
+/* The black border around the copy of a bitmap: one pixel before, and enough after for four-byte reads. */
+enum { BORDER = 6 };
+
+typedef struct {
+    uint8_t *out;
+    const uint8_t *bitmaps;
+    size_t count, side;
+    const fv_stroke_batch *batch;
+    size_t size;
+} job;
+
+/* Between the two bytes at each offset. */
+FV_INLINE vf blend_pair(const uint8_t *pixels, vi offsets, vf share) {
+    vi bytes = vi_gather_bytes(pixels, offsets);
+    vf left = vf_from(bytes & 0xFF);
+    return left + share * (vf_from(bytes >> 8 & 0xFF) - left);
+}
+
+static void jitter_one(uint8_t *out, const uint8_t *bordered, const job *j, size_t index) {
+    const fv_stroke_jitter *jitter = j->batch->jitter ? j->batch->jitter : &(fv_stroke_jitter){0};
+    fv_random random = fv_random_for(j->batch->seed, j->batch->epoch, index);
+    distortion d = draw_distortion(&random, jitter);
+    float side = (float)j->side, scale = side * expf(fv_random_within(&random, jitter->scale));
+    float middle_x = side * (0.5f + fv_random_within(&random, jitter->shift)) + 0.5f;
+    float middle_y = side * (0.5f + fv_random_within(&random, jitter->shift)) + 0.5f;
+    float pen = expf(2 * fv_random_within(&random, jitter->pen));
+    int32_t stride = (int32_t)j->side + BORDER;
+    for (size_t row = 0; row < j->size; row++) {
+        for (size_t column = 0; column < j->size; column += LANES) {
+            vf x = (vf_iota() + (float)column + 0.5f) / (float)j->size, y = vf_splat(((float)row + 0.5f) / (float)j->size);
+            distort(&x, &y, &d);
+            x = vf_clamp(x * scale + middle_x, 0, side + 1), y = vf_clamp(y * scale + middle_y, 0, side + 1);
+            vi left = vi_truncate(x), top = vi_truncate(y), offsets = top * stride + left;
+            vf upper = blend_pair(bordered, offsets, x - vf_from(left));
+            vf lower = blend_pair(bordered, offsets + stride, x - vf_from(left));
+            vf ink = upper + (y - vf_from(top)) * (lower - upper);
+            /* Multiplies the odds of ink, which leaves black and white as they are. */
+            vf_store_u8_n(out + row * j->size + column, 255 * pen * ink / (255 + (pen - 1) * ink), j->size - column);
+        }
+    }
+}
+
+static fv_status jitter_range(const void *argument, size_t begin, size_t end, void *scratch) {
+    const job *j = argument;
+    uint8_t *bordered = scratch;
+    size_t stride = j->side + BORDER;
+    memset(bordered, 0, stride * stride);
+    for (size_t item = begin; item < end; item++) {
+        size_t index = j->batch->indices ? (size_t)j->batch->indices[item] : item;
+        if (index >= j->count) return FV_INVALID;
+        for (size_t row = 0; row < j->side; row++) {
+            memcpy(bordered + (row + 1) * stride + 1, j->bitmaps + (index * j->side + row) * j->side, j->side);
+        }
+        jitter_one(j->out + item * j->size * j->size, bordered, j, index);
+    }
+    return FV_OK;
+}
+
+FV_KERNEL(fv_jitter_bitmaps,
+          (uint8_t *out, const uint8_t *bitmaps, size_t count, size_t side, const fv_stroke_batch *batch, size_t size),
+          (out, bitmaps, count, side, batch, size)) {
+    if (side < 2 || side > FV_MAX_BITMAP_SIZE || size < 1 || size > FV_MAX_BITMAP_SIZE) return FV_INVALID;
+    job j = {out, bitmaps, count, side, batch, size};
+    return fv_parallel(jitter_range, &j, batch->count, 2.0 * (double)(size * size), (side + BORDER) * (side + BORDER));
+}

@@ -1,0 +1,123 @@
+"""Training on sketches, whether they are strokes or pictures. The network sees the same bitmap of either."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, cast
+
+import msgspec
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from foveal import kernels
+from foveal.data.dataset import Dataset, Rows, Samples, Split
+from foveal.data.pictures import PictureArray, Pictures
+from foveal.data.pixels import Pixels
+from foveal.data.sketches.store import DrawingStore
+from foveal.kernels import StrokeJitter
+from foveal.nn.blocks import for_inference
+from foveal.nn.registry import builder
+from foveal.runtime.sketches import SketchInput
+from foveal.training import sketch_graphs
+from foveal.training.classifier import ClassifierTask, Probabilities
+from foveal.training.recipe import ClassifierRecipe, Effort, Settings
+from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
+
+ZOOM = 2  # pictures are framed this much larger than the network's bitmap, so that jitter does not blur them
+
+
+class SketchRecipe(ClassifierRecipe, frozen=True, kw_only=True):
+    """`pen` and `margin` are in pixels of the network's bitmap. With `both_ways`, the exported model also looks at
+    each drawing's mirror image, which takes twice as long.
+    """
+
+    size: Annotated[int, msgspec.Meta(ge=16, le=512)] = 32
+    pen: Annotated[float, msgspec.Meta(ge=1, le=64)] = 1.5
+    margin: Annotated[float, msgspec.Meta(ge=0, le=128)] = 1.0
+    augmentation: StrokeJitter = StrokeJitter()
+    both_ways: bool = False
+
+
+def bitmaps_of(samples: Samples, view: SketchInput) -> Callable[..., NDArray[np.uint8]]:
+    """A function from `indices`, and perhaps `jitter`, `seed` and `epoch`, to the network's bitmaps."""
+    if isinstance(samples, DrawingStore):
+        return lambda **batch: view.rasterize(samples.drawings, **batch)
+
+    def framed(pictures: Pixels) -> Pixels:
+        return (view.frame_ink(pictures, ZOOM) * 255 + 0.5).astype(np.uint8)
+
+    pictures = cast(Pictures, samples)
+    if isinstance(pictures, PictureArray) and len(pictures) * (ZOOM * view.size) ** 2 > FRAMED_IN_MEMORY:
+
+        def afresh(indices: Rows, seed: int = 0, **batch: Any) -> NDArray[np.uint8]:
+            # Rows are renumbered from 0 here, so the first of them tells one batch's jitter from the next one's.
+            return kernels.jitter_bitmaps(
+                framed(pictures.take(indices)), view.size, seed=seed + (int(indices[0]) << 32), **batch
+            )
+
+        return afresh
+    bitmaps = pictures.prepared(f"ink {view} {ZOOM}", framed)
+    return lambda **batch: kernels.jitter_bitmaps(bitmaps, view.size, **batch)
+
+
+FRAMED_IN_MEMORY = 1 << 29  # bytes
+
+
+class _BothWays(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.network(x) + self.network(x.flip(3))) / 2
+
+
+class SketchTask(ClassifierTask[SketchRecipe]):
+    kind = "sketch"
+    recipe_type = SketchRecipe
+    other_inputs = ("strokes",)
+    inherited = ("model", "size", "pen", "margin")
+
+    @classmethod
+    def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
+        from foveal.training.sketch_defaults import defaults
+
+        return defaults(dataset, effort, chosen)
+
+    @property
+    def view(self) -> SketchInput:
+        return SketchInput(self.recipe.size, self.recipe.pen, self.recipe.margin)
+
+    def build_network(self) -> nn.Module:
+        network = builder(self.recipe.model, self.kind)(self.recipe.size, len(self.classes))
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def feeder(self, split: Split) -> Feeder:
+        draw = bitmaps_of(split.samples, self.view)
+
+        def feed(rows: Rows, epoch: int | None) -> Batch:
+            jitter = (
+                {} if epoch is None else {"jitter": self.recipe.augmentation, "seed": self.recipe.seed, "epoch": epoch}
+            )
+            bitmaps = torch.from_numpy(draw(indices=rows, **jitter)[..., None] * np.float32(1 / 255))
+            return Batch((bitmaps.permute(0, 3, 1, 2),), torch.from_numpy(split.labels[rows].astype(np.int64)))
+
+        return feed
+
+    def examples(self, split: Split) -> Examples:
+        rows = split.rows[np.linspace(0, len(split) - 1, 7).astype(np.int64)]
+        if isinstance(split.samples, DrawingStore):
+            return {"points": kernels.sequences(split.samples.take(rows), offsets=False)}
+        return {"image": bitmaps_of(split.samples, self.view)(indices=rows)[..., None]}
+
+    def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
+        chosen = self.classes.choose(options.classes, "the model") if options.classes else None
+        classes = self.classes.take(chosen) if chosen else self.classes
+
+        def answering(network: nn.Module) -> nn.Module:
+            return nn.Sequential(
+                _BothWays(network) if self.recipe.both_ways else network, Probabilities(calibration, chosen)
+            )
+
+        make = sketch_graphs.from_points if options.input == "strokes" else sketch_graphs.from_image
+        return make(answering(for_inference(self.network)), answering(self.network), self.view, classes, examples)
