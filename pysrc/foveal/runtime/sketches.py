@@ -44,7 +44,7 @@ class SketchInput(msgspec.Struct, frozen=True):
         return kernels.frame_ink(pictures, self.size * zoom, pen=self.pen * zoom, margin=self.margin * zoom)
 
     def feeds(self, sketches: Sketches) -> Feeds:
-        """The graph can frame a picture itself, but the kernels are much quicker, and it takes their bitmaps as rows."""
+        """The graph can frame a picture itself, but the kernels are much quicker, so it takes their bitmaps too."""
         if self.name == "points":
             if not isinstance(sketches, Drawings):
                 raise FovealError("this model takes only strokes; for pictures, export it without --input strokes")
@@ -97,13 +97,17 @@ class SketchClassifier(Classifier):
 
 
 def _pieces(batch: Any) -> Iterator[Sketches]:
-    if hasattr(batch, "shape") and batch.dtype != object:
-        batch = as_batch(np.asarray(batch))
-    if isinstance(batch, Drawings | np.ndarray) and getattr(batch, "dtype", None) != object:
-        yield from (batch[start : start + BATCH] for start in range(0, len(batch), BATCH))
-        return
-    for are_lists, samples in groupby(batch, lambda sample: isinstance(sample, list | tuple)):
-        yield from _pieces(Drawings.from_strokes(samples)) if are_lists else map(_as_sketch, samples)
+    def cut(whole: Sketches) -> Iterator[Sketches]:
+        return (whole[start : start + BATCH] for start in range(0, len(whole), BATCH))
+
+    if isinstance(batch, Drawings):
+        yield from cut(batch)
+    elif hasattr(batch, "shape") and batch.dtype != object:
+        yield from cut(as_batch(np.asarray(batch)))
+    else:
+        for are_lists, group in groupby(batch, lambda sample: isinstance(sample, list | tuple)):
+            samples = list(group)
+            yield from cut(Drawings.from_strokes(samples)) if are_lists else map(_as_sketch, samples)
 
 
 def _as_sketch(sample: Any) -> Sketches:

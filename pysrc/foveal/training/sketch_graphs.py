@@ -55,8 +55,7 @@ def from_image(folded: nn.Module, trained: nn.Module, view: SketchInput, classes
     def branch(name: str, function: Callable[[Tensor], Tensor], example: Tensor) -> onnx.GraphProto:
         graph = to_onnx(_Traced(function), {"image": (example, free)}, ("bitmaps", ["N", size, size])).graph
         del graph.input[:]  # so that "image" is the outer graph's
-        graph = onnx.compose.add_prefix_graph(graph, f"{name}/")
-        return graph
+        return onnx.compose.add_prefix_graph(graph, f"{name}/")
 
     def from_rows(image: Tensor) -> Tensor:
         worth = torch.tensor([1, 1 / 256, 0, 0]) / 255

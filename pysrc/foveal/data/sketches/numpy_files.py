@@ -52,7 +52,7 @@ def read_sketch_rnn(path: Path, member: str) -> Drawings:
         return _from_steps([np.asarray(steps, np.float64) for steps in arrays])
     except (TypeError, ValueError):
         raise FovealError(
-            f"{path}: {member} must hold drawings of up to {MAX_POINTS:,} finite rows of (dx, dy, 0 or 1 for a pen lift)"
+            f"{path}: {member} must hold drawings of up to {MAX_POINTS:,} finite rows of (dx, dy, pen lift of 0 or 1)"
         ) from None
 
 
