@@ -6,7 +6,8 @@
 static double slant(double along, double down) { return sqrt(along * along + down * down); }
 
 /* In an NM grid each of x and y is counted along the line that the other fixes. So y is the root of
- * y - across(along(y)), which rises with y, and regula falsi (Illinois) closes on it from both sides. */
+ * y - across(along(y)), which rises with y, and regula falsi closes on it from both sides, with
+ * Anderson and Bjorck's scaling of the end that stays. */
 static point solve_nm(const fv_mesh_spec *spec, double n, double m) {
     double z = drop(spec), x = 0;
     /* A line infinitely far away gives the least reach, and the x that goes with that y gives the greatest. */
@@ -16,12 +17,12 @@ static point solve_nm(const fv_mesh_spec *spec, double n, double m) {
         x = reach(spec, n, slant(y[end], z));
         excess[end] = y[end] - reach(spec, m, slant(x, z));
     }
-    for (int step = 0; step < 100 && fabs(excess[1]) > 1e-14 * y[1] && excess[0] != excess[1]; step++) {
+    for (int step = 0; step < 100 && fabs(excess[1]) > 1e-13 * y[1] && excess[0] != excess[1]; step++) {
         double next = y[1] - excess[1] * (y[1] - y[0]) / (excess[1] - excess[0]);
         x = reach(spec, n, slant(next, z));
         double left = next - reach(spec, m, slant(x, z));
         if ((left < 0) != (excess[1] < 0)) y[0] = y[1], excess[0] = excess[1];
-        else excess[0] /= 2;
+        else excess[0] *= left / excess[1] < 1 ? 1 - left / excess[1] : 0.5;
         y[1] = next, excess[1] = left;
     }
     return (point){x, y[1]};

@@ -88,7 +88,7 @@ class GraphLayer(nn.Module):
     """
 
     bias: Tensor
-    identity: Tensor
+    identity: Tensor | None
 
     def __init__(self, plan: LayerPlan, inputs: int, degree: int) -> None:
         super().__init__()
@@ -103,11 +103,12 @@ class GraphLayer(nn.Module):
             self.bias = nn.Parameter(torch.zeros(plan.units))
         else:
             self.register_buffer("bias", torch.zeros(plan.units))
-        self.register_buffer("identity", torch.eye(len(start), plan.units) * residual, persistent=False)
+        self.register_buffer("identity", torch.eye(len(start), plan.units) if residual else None, persistent=False)
 
     def weights(self) -> Tensor:
         """[slots, inputs, units]."""
-        weights = (self.identity + self.weight.T).reshape(-1, self.inputs, self.plan.units)
+        matrix = self.weight.T if self.identity is None else self.identity + self.weight.T
+        weights = matrix.view(-1, self.inputs, self.plan.units)
         return weights if self.depthwise is None else self.depthwise.unsqueeze(2) * weights
 
 

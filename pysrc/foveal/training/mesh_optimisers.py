@@ -36,32 +36,38 @@ class SGD(Scheduled):
 
 
 class Adam(Scheduled):
-    def moments(self, name: str, gradient: Tensor, step: int) -> tuple[Tensor, Tensor]:
-        """The gradient's running mean and root mean square, corrected for their start at zero."""
-        mean = self.slot(name, "mean").lerp_(gradient, 1 - FIRST)
-        square = self.slot(name, "square").lerp_(gradient.square(), 1 - SECOND)
-        return mean / (1 - FIRST ** (step + 1)), (square / (1 - SECOND ** (step + 1))).sqrt_().add_(EPSILON)
+    def trust(self, step: int) -> float | None:
+        """The share of a full step to take; None for one that is not divided by the gradient's spread."""
+        return 1.0
 
     def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
-        weight.addcdiv_(*self.moments(name, gradient, step), value=-scale)
+        mean = self.slot(name, "mean").lerp_(gradient, 1 - FIRST)
+        square = self.slot(name, "square").lerp_(gradient * gradient, 1 - SECOND)
+        rate, trust = scale / (1 - FIRST ** (step + 1)), self.trust(step)
+        if trust is None:
+            weight.add_(mean, alpha=-rate)
+        else:
+            weight.addcdiv_(
+                mean, square.sqrt().add_(EPSILON), value=-rate * trust * math.sqrt(1 - SECOND ** (step + 1))
+            )
 
 
 class Ranger(Adam):
     """Rectified Adam (Liu et al. 2020) inside Lookahead (Zhang et al. 2019)."""
 
+    def trust(self, step: int) -> float | None:
+        # How many gradients the running square stands for. Until there are five, it is too noisy to divide by.
+        limit, decayed = 2 / (1 - SECOND) - 1, SECOND ** (step + 1)
+        length = limit - 2 * (step + 1) * decayed / (1 - decayed)
+        if length < 5:
+            return None
+        return math.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+
     def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
         slow = self.slot(name, "slow")
         if step == 0:
             slow.copy_(weight)
-        mean, spread = self.moments(name, gradient, step)
-        # How many gradients the running square stands for. Until there are five, it is too noisy to divide by.
-        limit, decayed = 2 / (1 - SECOND) - 1, SECOND ** (step + 1)
-        length = limit - 2 * (step + 1) * decayed / (1 - decayed)
-        if length >= 5:
-            trust = math.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
-            weight.addcdiv_(mean, spread, value=-scale * trust)
-        else:
-            weight.add_(mean, alpha=-scale)
+        super().update(name, weight, gradient, step, scale)
         if (step + 1) % self.recipe.sync_period == 0:
             weight.copy_(slow.lerp_(weight, self.recipe.slow_step_size))
 

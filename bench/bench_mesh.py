@@ -1,0 +1,133 @@
+"""The Visual Mesh beside ONNX Runtime and eager torch, on the example network and real frames."""
+
+import json
+import time
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from msgspec.structs import replace
+from onnx import helper
+from PIL import Image
+from plain_camvid import ExampleNetwork, balanced_focal_loss
+
+import foveal
+from foveal.kernels.mesh import sample
+from foveal.losses import focal_loss
+from foveal.mesh import Camera, MeshSpec
+from foveal.mesh.structure import LayerPlan
+from foveal.nn.graph import GraphNetwork
+from foveal.runtime.mesh import MeshPredictor
+from foveal.runtime.metadata import IR_VERSION, OPSET
+from foveal.training.mesh_onnx import mesh_graph
+from foveal.training.mesh_optimisers import Adam
+from foveal.training.mesh_recipe import MeshRecipe
+
+# Upstream is not built here. This is its recorded time for about 100,000 nodes, on a processor of the same family.
+UPSTREAM_BUILD_SECONDS = 0.079
+
+
+@pytest.fixture(scope="module")
+def example(data):
+    return foveal.load(data / "visualmesh/example/model.yaml", intersections=6)
+
+
+def golden_frame(data, name):
+    about = json.loads((data / f"visualmesh/golden/frame_{name}.json").read_text())
+    return np.asarray(Image.open(data / "visualmesh" / about["image"])), Camera(about["lens"], about["Hoc"])
+
+
+def network_inputs(model, image, camera):
+    frame = model.predict(image, camera)
+    off_screen = np.full((1, model.spec.degree), len(frame.pixels), np.int32)
+    return sample(image, frame.pixels), np.vstack([frame.neighbours, off_screen])
+
+
+def race_frame(race, work, contender, model, image, camera, target, pixel_format=None):
+    """foveal does the whole frame, in a new pose each time. ONNX Runtime is handed the nodes."""
+    features, neighbours = network_inputs(model, image, camera)
+    work = f"{work}, per node of {len(features) - 1:,}"
+    if contender == "foveal":
+        race(
+            work,
+            contender,
+            lambda: model.predict(image, camera.at(camera.Hoc), pixel_format),
+            target=target,
+            items=len(features),
+        )
+        return
+    graph = mesh_graph(model.engine, model.spec.degree, "out")
+    content = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content.SerializeToString(), options)
+    feeds = {"features": features, "neighbours": neighbours}
+    race(work, contender, lambda: session.run(None, feeds), target=target, items=len(features))
+
+
+@pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
+@pytest.mark.parametrize("frame", ["00", "28", "09"])
+def test_frame(race, data, example, frame, contender):
+    race_frame(race, "example network, RGB frame", contender, example.exact(), *golden_frame(data, frame), 2.5)
+
+
+@pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
+def test_bayer_frame(race, data, example, contender):
+    image, camera = golden_frame(data, "28")
+    race_frame(
+        race, "example network, Bayer frame", contender, example.exact(), image[..., 1].copy(), camera, 2.5, "RGGB"
+    )
+
+
+@pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
+@pytest.mark.parametrize(("mesh", "width"), [("XMGRID8", 11), ("RING4", 20), ("RING6", 32), ("XYGRID6", 64)])
+def test_other_networks(race, data, example, mesh, width, contender):
+    plans = [LayerPlan(width, "relu", dilation=dilation) for dilation in (1, 2, 4, 8, 1)] + [LayerPlan(5, "softmax")]
+    spec = MeshSpec(model=mesh, radius=0.095, max_distance=10)
+    model = MeshPredictor(replace(example.contract, mesh=spec), GraphNetwork(plans, spec.degree).layers())
+    race_frame(race, f"{mesh}, {width} wide", contender, model, *golden_frame(data, "28"), 2)
+
+
+@pytest.mark.parametrize("contender", ["foveal", "upstream, as recorded"])
+@pytest.mark.parametrize(
+    ("mesh", "intersections", "distance"),
+    [("RING6", 6, 17), ("XYGRID6", 7, 20), ("XMGRID6", 6, 13), ("NMGRID6", 6, 8.2)],
+)
+def test_build(race, mesh, intersections, distance, contender):
+    spec = MeshSpec(model=mesh, radius=0.095, intersections=intersections, max_distance=distance)
+    nodes = len(spec.build(1.2))
+    work = f"building {mesh}, per 100,000 nodes"
+    if contender == "foveal":
+        race(work, contender, lambda: spec.build(1.2), target=4, items=nodes / 1e5)
+    else:
+        race(work, contender, lambda: time.sleep(UPSTREAM_BUILD_SECONDS), target=4)
+
+
+@pytest.mark.parametrize("contender", ["foveal", "eager torch"])
+@pytest.mark.parametrize(("frame", "copies"), [("00", 1), ("00", 8), ("09", 4)])
+def test_training_step(race, data, example, frame, copies, contender):
+    """Forward, upstream's loss, backward and Adam."""
+    features, neighbours = map(torch.from_numpy, network_inputs(example.exact(), *golden_frame(data, frame)))
+    neighbours = torch.cat([neighbours + len(features) * copy for copy in range(copies)])
+    features = features.repeat(copies, 1)
+    labels = torch.randint(5, (len(features),))
+    if contender == "foveal":
+        network = GraphNetwork.of(example.engine, 6)
+        optimiser = Adam(
+            network, MeshRecipe(model="example", epochs=1, mesh=example.spec, label=example.label, learning_rate=1e-6)
+        )
+
+        def step():
+            focal_loss(network(features, neighbours), labels, balance="visualmesh").backward()
+            optimiser.step(1, 2)
+    else:
+        network, table = ExampleNetwork(5), torch.cat([torch.arange(len(features))[:, None], neighbours], 1)
+        optimiser = torch.optim.Adam(network.parameters(), 1e-6, fused=True)
+
+        def step():
+            optimiser.zero_grad()
+            balanced_focal_loss(network(features, table), labels).backward()
+            optimiser.step()
+
+    race(f"training step, per node of {len(features):,}", contender, step, target=3, items=len(features))
