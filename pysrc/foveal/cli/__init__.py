@@ -46,7 +46,7 @@ def _mesh_options(command: Any) -> Any:
     return command
 
 
-def _load_options(options: dict[str, Any]) -> dict[str, float]:
+def _load_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes out the options that are for loading a model, and gives those that were set."""
     return {name: value for name in _MESH_OPTIONS if (value := options.pop(name)) is not None}
 

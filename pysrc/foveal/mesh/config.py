@@ -1,6 +1,6 @@
 """The Visual Mesh's `config.yaml`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -211,7 +211,7 @@ def _interpret(file: _File, path: Path, classes: Sequence[str] | None) -> MeshCo
     return MeshConfig(path, _without_augmentations(base), training, splits, layers, file.training)
 
 
-def is_mesh_config(document: dict[str, Any]) -> bool:
+def is_mesh_config(document: Mapping[str, Any]) -> bool:
     """Whether a file is this one, as opposed to foveal's own settings, which have none of these keys."""
     return any(key in document for key in ("projection", "dataset", "view", "example"))
 

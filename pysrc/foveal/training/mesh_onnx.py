@@ -1,6 +1,7 @@
 """A graph network as ONNX, written node by node so that the runtime can find the weights again by name."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
@@ -26,7 +27,7 @@ def _tables(deepest: int) -> list[NodeProto]:
 
 
 def mesh_graph(layers: Sequence[Layer], degree: int, output: str) -> GraphProto:
-    nodes, constants, x = [], {}, "features"
+    nodes, constants, x = [], dict[str, Any](), "features"
     if not all(layer.is_dense for layer in layers):
         nodes = _tables(max(layer.dilation for layer in layers))
         constants = {"zero": np.array(0, np.int64), "one": np.array(1, np.int64), "second_axis": np.ones(1, np.int64)}
