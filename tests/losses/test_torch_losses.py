@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from foveal import FovealError
@@ -255,6 +256,15 @@ def test_function_transforms(loss, case):
     each = torch.vmap(torch.func.grad(loss))(x[:, None], target[:, None])[:, 0]
     jacobian = torch.autograd.functional.jacobian(lambda x: loss(x, target, reduction="none"), x, vectorize=True)
     assert_same(jacobian.sum(0), each)
+
+
+@each_loss
+def test_forward_mode(loss, case):
+    x, target = case()
+    direction = torch.randn_like(x)
+    with forward_ad.dual_level():
+        slope = forward_ad.unpack_dual(loss(forward_ad.make_dual(x, direction), target)).tangent
+    assert_same(slope, (torch.func.grad(loss)(x, target) * direction).sum())
 
 
 def test_learnt_weights_get_a_gradient():

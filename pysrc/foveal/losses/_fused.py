@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from foveal.errors import FovealError
 from foveal.kernels.losses import LossAndGradient
@@ -24,7 +25,7 @@ def holds_values(tensor: Tensor) -> bool:
     if not tensor.is_cpu or torch.compiler.is_compiling():
         return False
     transformed = torch._C._are_functorch_transforms_active() or torch._C._functorch.is_legacy_batchedtensor(tensor)
-    return not (transformed or tensor._python_dispatch)
+    return not (transformed or tensor._python_dispatch)  # type: ignore[attr-defined]
 
 
 class FusedLoss:
@@ -68,7 +69,7 @@ class FusedLoss:
     def __call__(self, scores: Tensor, target: Tensor, weights: Tensor | None, *options: Any) -> Tensor:
         constants = not target.requires_grad and (weights is None or not weights.requires_grad)
         suits_kernel = constants and scores.is_cpu and target.is_cpu and scores.dtype is torch.float32
-        if suits_kernel and holds_values(scores):
+        if suits_kernel and holds_values(scores) and unpack_dual(scores).tangent is None:
             if scores.requires_grad and torch.is_grad_enabled():
                 return _Eager.apply(scores, target, weights, options, self)
             return torch.from_numpy(self.run_kernel(False, scores, target, weights, *options).loss)
