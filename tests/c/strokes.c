@@ -38,6 +38,12 @@ static void check_bitmaps(const fv_drawings *drawings, const fv_stroke_batch *ba
         require(fv_rasterize(out, drawings, batch, &style));
         agree_bytes(out, DRAWINGS * size * size * channels, 1);
     }
+    for (size_t i = 0; i < 3; i++) {
+        uint8_t *out = allocate(DRAWINGS, sizes[i] * sizes[i]);
+        describe("jitter bitmaps to %zu, jitter %d", sizes[i], batch->jitter != NULL);
+        require(fv_jitter_bitmaps(out, random_bytes(DRAWINGS * 28 * 28), DRAWINGS, 28, batch, sizes[i]));
+        agree_bytes(out, DRAWINGS * sizes[i] * sizes[i], 1);
+    }
 }
 
 /* The pictures are boxes drawn here, so that every build starts from the same bytes. */
