@@ -19,7 +19,7 @@ static inline distortion draw_distortion(fv_random *random, const fv_stroke_jitt
     d.widen = expf(fv_random_within(random, jitter->stretch));
     if (fv_random_chance(random, jitter->mirror)) d.widen = -d.widen;
     d.shear = fv_random_within(random, jitter->shear);
-    float angle = fv_random_within(random, jitter->rotation);
+    float angle = fv_random_within(random, jitter->rotation) * (3.14159265f / 180);
     d.cosine = cosf(angle), d.sine = sinf(angle);
     return d;
 }

@@ -217,7 +217,7 @@ fv_status fv_parse_drawing_lines(fv_parsed_drawings *out, char *rest, size_t *re
             at = skip_spaces(at);
             if (at < p.end && *at != '\n') return fail(&p, at, "expected the line to end after the drawing"), FV_INVALID;
         } else if (*at != '\n') {
-            return fail(&p, at, "expected a JSON record that holds a drawing"), FV_INVALID;
+            return fail(&p, at, "expected a JSON record that holds a drawing, in UTF-8"), FV_INVALID;
         }
         if (at < p.end) *copy++ = *at++;
     }

@@ -31,7 +31,7 @@ typedef struct {
     float bend;       /* reach of each control point of a 4 by 4 Bezier patch, as a share of the drawing's size */
     float stretch;    /* reach of the logarithm of the aspect ratio */
     float shear;      /* reach of the slope */
-    float rotation;   /* reach in radians */
+    float rotation;   /* reach in degrees */
     float scale;      /* reach of the logarithm of the size, after the changed drawing has been fitted to its frame */
     float shift;      /* reach as a share of the frame */
     float pen;        /* reach of the logarithm of the pen's width */

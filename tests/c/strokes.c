@@ -46,6 +46,15 @@ static void check_bitmaps(const fv_drawings *drawings, const fv_stroke_batch *ba
     }
 }
 
+static void check_jittered_bitmaps(const fv_stroke_batch *batch) {
+    enum { SIDE = 45, SIZE = 23 };
+    uint8_t *bitmaps = allocate(DRAWINGS, SIDE * SIDE), *out = allocate(DRAWINGS, SIZE * SIZE);
+    for (size_t i = 0; i < DRAWINGS * SIDE * SIDE; i++) bitmaps[i] = (uint8_t)random_below(256);
+    describe("jitter bitmaps, jitter %d", batch->jitter != NULL);
+    require(fv_jitter_bitmaps(out, bitmaps, DRAWINGS, SIDE, batch, SIZE));
+    agree_bytes(out, DRAWINGS * SIZE * SIZE, 1);
+}
+
 /* The pictures are boxes drawn here, so that every build starts from the same bytes. */
 static void check_framing(size_t channels) {
     enum { HEIGHT = 70, WIDTH = 91, SIZE = 28 };
@@ -82,10 +91,11 @@ static void check_parsing(bool binary) {
 
 void check_strokes(void) {
     const fv_drawings drawings = random_walks();
-    const fv_stroke_jitter jitter = {.3f, .2f, .5f, .1f, .2f, .2f, .3f, .1f, .05f, .3f};
+    const fv_stroke_jitter jitter = {.3f, .2f, .5f, .1f, .2f, .2f, 17, .1f, .05f, .3f};
     for (int jittered = 0; jittered < 2; jittered++) {
         fv_stroke_batch batch = {NULL, DRAWINGS, jittered ? &jitter : NULL, 3, 1};
         check_bitmaps(&drawings, &batch);
+        check_jittered_bitmaps(&batch);
 
         size_t length;
         describe("sequences, jitter %d", jittered);

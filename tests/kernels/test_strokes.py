@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -184,7 +185,7 @@ class TestJitter:
         assert 0.99 < pens.min() < 1.1 and 3.8 < pens.max() < 4.01
 
     def test_bitmaps_and_sequences_show_the_same_changes(self, isa):
-        drawings, options = scribbles(5), {"jitter": replace(EVERYTHING, pen=0), "seed": 4}
+        drawings, options = scribbles(5), {"jitter": msgspec.structs.replace(EVERYTHING, pen=0), "seed": 4}
         rows = kernels.sequences(drawings, offsets=False, **options)
         strokes = [np.split(row[row[:, 2] >= 0, :2], np.flatnonzero(row[:, 2] == 0)[1:]) for row in rows]
         redrawn = kernels.rasterize(Drawings.from_points(strokes), box=(-0.5, -0.5, 0.5, 0.5))

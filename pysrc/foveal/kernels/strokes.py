@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -24,8 +23,7 @@ GOOGLE_MARGIN = (304 - 255) / 2 / 304
 RECORD_HEADER = np.dtype([("key_id", "<u8"), ("countrycode", "S2"), ("recognized", "?"), ("timestamp", "<u4")])
 
 
-@dataclass(frozen=True)
-class StrokeJitter:
+class StrokeJitter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Random changes to strokes, drawn afresh for each (seed, epoch, index of the drawing). Ranges reach either way."""
 
     unfinished: float = 0  # chance of keeping only the first 30% to 80% of the points
@@ -40,15 +38,10 @@ class StrokeJitter:
     pen: float = 0  # logarithm of the pen's width
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            most = {"rotation": 180, "pen": 3, "scale": 3, "stretch": 3}.get(field.name, 1)
-            if not 0 <= getattr(self, field.name) <= most:
-                raise FovealError(f"jitter's {field.name} must be from 0 to {most}, not {getattr(self, field.name)}")
-
-    @cached_property
-    def _struct(self) -> NDArray[np.float32]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return np.array([*(values | {"rotation": math.radians(self.rotation)}).values()], np.float32)
+        for name, value in msgspec.structs.asdict(self).items():
+            most = {"rotation": 180, "pen": 3, "scale": 3, "stretch": 3}.get(name, 1)
+            if not 0 <= value <= most:
+                raise FovealError(f"jitter's {name} must be from 0 to {most}, not {value}")
 
 
 def rasterize(
@@ -258,7 +251,8 @@ def _batch(
             raise FovealError("indices must be a list of whole numbers")
         indices = dense(indices, np.int64)
     count = len(drawings if indices is None else indices)
-    return count, (indices, jitter and jitter._struct, int(seed) % 2**64, int(epoch) % 2**64)
+    reaches = None if jitter is None else np.array(msgspec.structs.astuple(jitter), np.float32)
+    return count, (indices, reaches, int(seed) % 2**64, int(epoch) % 2**64)
 
 
 def _arrays_of(drawings: Drawings) -> tuple[NDArray[Any] | None, ...]:

@@ -1,4 +1,7 @@
-"""foveal's own networks for sketches. Each takes bitmaps [N,1,size,size] from 0 to 1, of any size."""
+"""foveal's own networks for sketches. Each takes bitmaps [N,1,size,size] from 0 to 1.
+
+Thin lines on black hold little per pixel, so each opens with a strided convolution, and spends its work further on.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,6 +10,8 @@ from torch import Tensor, nn
 
 from foveal.nn.blocks import ConvBlock
 from foveal.nn.registry import register
+
+Stages = Sequence[tuple[int, int]]  # each halves the bitmap, at this width, and then adds this many residual blocks
 
 
 class _Residual(nn.Module):
@@ -18,22 +23,51 @@ class _Residual(nn.Module):
         return x + self.block(x)
 
 
-class SketchNet(nn.Module):
-    """A strided stem, stages that each halve the bitmap and add `depth` residual blocks, and a pooled linear head.
+class _Dense(nn.Conv2d):
+    """A 1×1 convolution of one pixel, as a matrix product: the convolution's own backward pass is far slower."""
 
-    Thin lines on black hold little per pixel, so the work goes to the coarse stages, where it buys the most.
-    """
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.linear(input.flatten(1), self.weight.flatten(1), self.bias)[:, :, None, None]
 
-    def __init__(self, stem: int, stages: Sequence[tuple[int, int]], features: int, size: int, classes: int) -> None:
+
+def _trunk(width: int, stages: Stages, kernel: int, stride: int) -> nn.Sequential:
+    blocks: list[nn.Module] = [ConvBlock(1, width, kernel=kernel, stride=stride)]
+    for wider, depth in stages:
+        blocks += [ConvBlock(width, wider, pool=True), *(_Residual(wider) for _ in range(depth))]
+        width = wider
+    return nn.Sequential(*blocks)
+
+
+class DoodleNet(nn.Module):
+    """For many drawings of each class. A dense layer over the last grid learns where each part belongs."""
+
+    def __init__(self, stem: int, stages: Stages, hidden: int, size: int, classes: int) -> None:
         super().__init__()
-        blocks: list[nn.Module] = [ConvBlock(1, stem, kernel=4, stride=2)]
-        for before, (width, depth) in zip([stem, *(width for width, _ in stages)], stages, strict=False):
-            blocks += [ConvBlock(before, width, pool=True), *(_Residual(width) for _ in range(depth))]
-        self.blocks = nn.Sequential(*blocks, ConvBlock(stages[-1][0], features, kernel=1))
-        self.head = nn.Linear(features, classes)
+        stride = size // 16
+        side = size // stride >> len(stages)
+        self.blocks = _trunk(stem, stages, kernel=stride + 4, stride=stride)
+        self.dense = ConvBlock(stages[-1][0] * side * side, hidden, kernel=1)
+        self.dense.conv = _Dense(self.dense.conv.in_channels, hidden, 1, bias=False)
+        self.head = nn.Linear(hidden, classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.blocks(x).mean((2, 3)))
+        grid = self.blocks(x).permute(0, 2, 3, 1).flatten(1)
+        return self.head(self.dense(grid[:, :, None, None]).flatten(1))
 
 
-register("doodle", "sketch", partial(SketchNet, 32, [(64, 1), (128, 1)], 256))
+class SketchNet(nn.Module):
+    """For few drawings of each class. Averaging over the last grid leaves little to overfit with."""
+
+    def __init__(self, stem: int, stages: Stages, size: int, classes: int) -> None:
+        super().__init__()
+        self.blocks = _trunk(stem, stages, kernel=4, stride=2)
+        self.dropout = nn.Dropout(0.2)
+        self.head = nn.Linear(stages[-1][0], classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.dropout(self.blocks(x).mean((2, 3))))
+
+
+register("doodle", "sketch", partial(DoodleNet, 32, [(64, 1), (128, 0)], 384))
+register("doodle-large", "sketch", partial(DoodleNet, 48, [(96, 2), (192, 1)], 512))
+register("sketch", "sketch", partial(SketchNet, 32, [(64, 0), (128, 0), (128, 1)]))

@@ -18,12 +18,13 @@ from foveal.kernels import StrokeJitter
 from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.sketches import SketchInput
-from foveal.training import sketch_graphs
+from foveal.training import sketch_defaults, sketch_graphs
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.recipe import ClassifierRecipe, Effort, Settings
 from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
 
 ZOOM = 2  # pictures are framed this much larger than the network's bitmap, so that jitter does not blur them
+FRAMED_IN_MEMORY = 1 << 29  # bytes; an array that would need more is framed a batch at a time
 
 
 class SketchRecipe(ClassifierRecipe, frozen=True, kw_only=True):
@@ -60,9 +61,6 @@ def bitmaps_of(samples: Samples, view: SketchInput) -> Callable[..., NDArray[np.
     return lambda **batch: kernels.jitter_bitmaps(bitmaps, view.size, **batch)
 
 
-FRAMED_IN_MEMORY = 1 << 29  # bytes
-
-
 class _BothWays(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -80,9 +78,7 @@ class SketchTask(ClassifierTask[SketchRecipe]):
 
     @classmethod
     def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
-        from foveal.training.sketch_defaults import defaults
-
-        return defaults(dataset, effort, chosen)
+        return sketch_defaults.defaults(dataset, effort, chosen)
 
     @property
     def view(self) -> SketchInput:

@@ -24,6 +24,7 @@ BLOCK_ROWS = 1000
 MAX_LINE_BYTES = 8 << 20
 MAX_JSON_BYTES = 64 << 20
 
+_LIST_OF_RECORDS = re.compile(rb"\s*\[\s*\{")
 _TRUTHS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False, "": None}
 
 
@@ -53,6 +54,10 @@ def read_ndjson(path: Path) -> Iterator[Block]:
         start = 0
         while text := file.read(BLOCK_BYTES) + (last := file.readline(MAX_LINE_BYTES)):
             try:
+                if not start and _LIST_OF_RECORDS.match(text):
+                    raise ParseError(
+                        "expected a record to a line; a file that is one list of records must end in .json"
+                    )
                 if len(last) == MAX_LINE_BYTES:
                     raise ParseError(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", len(text) - 1)
                 yield _parse_lines(text if start else text.replace(codecs.BOM_UTF8, b"   ", 1))
@@ -82,7 +87,7 @@ def read_json(path: Path) -> Iterator[Block]:
         raise FovealError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MB; save it as .ndjson, a drawing to a line")
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     try:
-        is_list = re.match(rb"\s*\[\s*\{", text)
+        is_list = _LIST_OF_RECORDS.match(text)
         items = (
             msgspec.json.decode(text, type=list[msgspec.Raw])
             if is_list
