@@ -63,6 +63,6 @@ def test_each_object_is_found_once():
     tally = SeekerTally(Seeker(2), MeshSpec(radius=1))
     tally.add_finds(np.array([[0.2, 5, 9], [0.1, 5, 9], [5, 0.4, 9], [9, 9, 1.1]]))
     tally.add_finds(np.zeros((1, 0)))
-    tally.add_finds(np.zeros((0, 1)))
+    tally.add_finds(np.zeros((0, 2)), beyond_mesh=np.array([False, True]))
     scores = tally.summary()
     assert (scores["found"], scores["false_finds"], scores["median_error"]) == pytest.approx((2 / 4, 3 / 5, 0.3))

@@ -129,7 +129,9 @@ def test_an_edited_graph_goes_to_onnx_runtime(trained, data, tmp_path):
     model = onnx.load(trained.path / "model.onnx")
     model.graph.node[-1].op_type = "LogSoftmax"
     onnx.save(model, tmp_path / "edited.onnx")
-    edited, original = (one.predict(*first_frame(data)) for one in (foveal.load(tmp_path / "edited.onnx"), trained.model))
+    edited, original = (
+        one.predict(*first_frame(data)) for one in (foveal.load(tmp_path / "edited.onnx"), trained.model)
+    )
     np.testing.assert_allclose(np.exp(edited.probabilities), original.probabilities, atol=1e-5)
 
 
@@ -148,7 +150,9 @@ def test_a_moving_camera_needs_no_new_mesh_or_memory(trained, data):
     model, (image, camera) = foveal.load(trained.path, height_range=(0.9, 1.1)), first_frame(data)
     heights, kept = list(model.meshes.heights), model.predict(image, camera.posed(camera.rotation, 1.1))
     before = kept.probabilities.copy()
-    frames = [model.predict(image[..., ::-1], camera.posed(camera.rotation, h), "BGR", copy=False) for h in (1, 0.93, 1.1)]
+    frames = [
+        model.predict(image[..., ::-1], camera.posed(camera.rotation, h), "BGR", copy=False) for h in (1, 0.93, 1.1)
+    ]
     assert model.meshes.heights == heights
     assert np.shares_memory(frames[0].probabilities, frames[2].probabilities)
     assert np.array_equal(frames[2].probabilities, before)
@@ -192,16 +196,28 @@ def test_a_runs_own_config_repeats_it_and_an_interrupted_run_resumes(data, tmp_p
 
 
 def test_a_configs_own_layers_edges_and_shared_colours_are_honoured(data, tmp_path):
-    both = {**CLASSIFICATION, "config": {"classes": [*CLASSES, {"name": "round", "colours": [[255, 0, 0], [255, 0, 9]]}]}}
+    both = {
+        **CLASSIFICATION,
+        "config": {"classes": [*CLASSES, {"name": "round", "colours": [[255, 0, 0], [255, 0, 9]]}]},
+    }
     with pytest.raises(FovealError, match="both 'ball' and 'round'"):
         foveal.train(data, tmp_path / "run", config=write_config(tmp_path / "c.yaml", both))
     structure = {
-        "a": {"op": "DepthwiseSeparableGraphConvolution", "inputs": ["X", "G"], "options": {"units": 9, "activation": "selu"}},
+        "a": {
+            "op": "DepthwiseSeparableGraphConvolution",
+            "inputs": ["X", "G"],
+            "options": {"units": 9, "activation": "selu"},
+        },
         "output": {"op": "Dense", "inputs": ["a"], "options": {"units": "$output_dims", "activation": "sigmoid"}},
     }
-    same = {"type": "VisualMesh", "config": PROJECTION | {"mesh": {"model": "XMGRID4", "max_distance": 3, "edge_type": "SAME"}}}
+    same = {
+        "type": "VisualMesh",
+        "config": PROJECTION | {"mesh": {"model": "XMGRID4", "max_distance": 3, "edge_type": "SAME"}},
+    }
     training = {"epochs": 10, "learning_rate": {"type": "static", "value": "5e-2"}}
-    config = write_config(tmp_path / "c.yaml", both, network={"structure": structure}, projection=same, training=training)
+    config = write_config(
+        tmp_path / "c.yaml", both, network={"structure": structure}, projection=same, training=training
+    )
     frame = foveal.train(data, tmp_path / "run", config=config).model.predict(*first_frame(data))
     assert frame.neighbours.shape[1] == 4
     assert frame.neighbours.max() < len(frame.pixels)
@@ -219,7 +235,7 @@ def test_a_seeker_finds_the_balls(data, tmp_path, orientation):
     assert "objects found 100.00%" in run("eval", seeker.path, data, "--config", config, "--curves", tmp_path).stdout
     (find,) = json.loads(run("predict", seeker.path, data / "testing/image0.jpg", "--json").stdout)["objects"]
     (target,) = yaml.safe_load((data / "testing/lens0.yaml").read_text())["seeker/targets"]
-    np.testing.assert_allclose(find["position"], target, atol=0.15)
+    np.testing.assert_allclose(find["position"], target, atol=0.06)
 
 
 @pytest.mark.parametrize(
@@ -247,11 +263,18 @@ def test_frames_too_many_for_the_cache_train_the_same(data, tmp_path, monkeypatc
     assert foveal.train(data, tmp_path / "b", model="seeker", epochs=1).metrics["test"] == cached.metrics["test"]
 
 
-@pytest.mark.parametrize("name", ["00", "00_webots", "01", "01_lab", "05_equidistant_distorted", "09", "28", "labelled"])
+@pytest.mark.parametrize(
+    "name", ["00", "00_webots", "01", "01_lab", "05_equidistant_distorted", "09", "28", "labelled"]
+)
 def test_published_networks_match_upstream_end_to_end(real_data, name):
     root = real_data("visualmesh")
-    about, expected = json.loads((root / f"golden/frame_{name}.json").read_text()), np.load(root / f"golden/frame_{name}.npz")
-    model = foveal.load(root / about["network"], **{key: about["mesh"][key] for key in ("intersections", "max_distance")})
+    about, expected = (
+        json.loads((root / f"golden/frame_{name}.json").read_text()),
+        np.load(root / f"golden/frame_{name}.npz"),
+    )
+    model = foveal.load(
+        root / about["network"], **{key: about["mesh"][key] for key in ("intersections", "max_distance")}
+    )
     frame = model.predict(root / about["image"], Camera(about["lens"], about["Hoc"]))
     classes = frame.probabilities[np.isin(frame.nodes, expected["node_id"])].argmax(1)
     assert (classes == expected["probabilities"][:-1].argmax(1)).mean() >= 0.995

@@ -35,7 +35,10 @@ class SeekerTally:
         height, targets = result.camera.height, self.label.visible(frame.targets, result.camera, frame.size)
         self.add_offsets(result.offsets, self.label.candidates(result.rays, targets, self.spec, height, self.frames))
         rays = np.reshape([find.ray for find in result.objects], (-1, 3))
-        self.add_finds(np.linalg.norm(self.spec.offsets(targets, rays, height), axis=2).T)
+        ranges = np.hypot(targets[:, 0], targets[:, 1]) / -targets[:, 2] * (height - self.spec.centre_height)
+        self.add_finds(
+            np.linalg.norm(self.spec.offsets(targets, rays, height), axis=2).T, ranges > self.spec.max_distance
+        )
         self.frames += 1
 
     def add_offsets(self, predicted: NDArray[np.float32], candidates: NDArray[np.float32]) -> None:
@@ -50,14 +53,18 @@ class SeekerTally:
         bins = np.rint((np.stack([predicted, true]).clip(-1, 1) + 1) * (HOURGLASS_BINS // 2)).astype(np.intp)
         np.add.at(self.hourglass.reshape(-1), (bins[0] * HOURGLASS_BINS + bins[1]).ravel(), 1)
 
-    def add_finds(self, distances: NDArray[np.float64]) -> None:
-        """[finds, targets] in widths, most confident find first. Each takes the nearest target still free."""
+    def add_finds(self, distances: NDArray[np.float64], beyond_mesh: NDArray[np.bool_] | None = None) -> None:
+        """[finds, targets] in widths, most confident find first. Each takes the nearest target still free.
+
+        A target beyond the mesh counts only if it is found.
+        """
         free = list(range(distances.shape[1]))
         for row in distances:
             if free and row[nearest := min(free, key=row.__getitem__)] <= FOUND_WITHIN:
                 self.errors.append(float(row[nearest]))
                 free.remove(nearest)
-        self.finds, self.targets = self.finds + distances.shape[0], self.targets + distances.shape[1]
+        self.finds += distances.shape[0]
+        self.targets += distances.shape[1] - (0 if beyond_mesh is None else int(beyond_mesh[free].sum()))
 
     def summary(self) -> dict[str, Any]:
         """Fractions are 0 to 1, or None where nothing was counted. `count` is of nodes."""

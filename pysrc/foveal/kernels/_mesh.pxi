@@ -12,7 +12,7 @@ cdef extern from "foveal.h" nogil:
     ctypedef int fv_pixel_format
     ctypedef int fv_activation
     enum:
-        FV_MESH_MAX_NODES, FV_MESH_MAX_DEGREE, FV_MAX_DILATION
+        FV_MESH_MAX_NODES, FV_MESH_MAX_DEGREE, FV_MESH_BLOCK, FV_MAX_DILATION
     ctypedef struct fv_lens:
         fv_projection projection
         int32_t width, height
@@ -25,7 +25,7 @@ cdef extern from "foveal.h" nogil:
         fv_shape shape
         double radius, intersections, max_distance, height
     ctypedef struct fv_mesh:
-        size_t count, degree, blocks
+        size_t count, degree
         float *rays[3]
         int32_t *neighbours
     ctypedef struct fv_view:
@@ -73,7 +73,8 @@ cdef extern from "foveal.h" nogil:
     fv_status fv_graph_gradients(float *, float *, float *, const fv_graph_layer *, const float *, const float *,
                                  const float *, const int32_t *, const fv_reversed *, size_t, size_t)
 
-MESH_MAX_NODES, MESH_MAX_DEGREE, MAX_DILATION = FV_MESH_MAX_NODES, FV_MESH_MAX_DEGREE, FV_MAX_DILATION
+MESH_MAX_NODES, MESH_MAX_DEGREE = FV_MESH_MAX_NODES, FV_MESH_MAX_DEGREE
+MESH_BLOCK, MAX_DILATION = FV_MESH_BLOCK, FV_MAX_DILATION
 
 cdef str BAD_LENS = "a lens needs a positive focal length and image size"
 cdef str BAD_GEOMETRY = "the camera is too low for an object of this size"
@@ -136,7 +137,7 @@ def mesh_follow(out, starts, offsets, tuple values):
 
 cdef class Mesh:
     cdef fv_mesh mesh
-    cdef readonly size_t count, degree, blocks
+    cdef readonly size_t count, degree
 
     def __cinit__(self, tuple values):
         cdef fv_mesh_spec spec = as_mesh_spec(values)
@@ -144,7 +145,7 @@ cdef class Mesh:
         with nogil:
             status = fv_mesh_build(&self.mesh, &spec)
         check(status, f"the mesh's settings are invalid, or it would pass the limit of {FV_MESH_MAX_NODES:,} nodes")
-        self.count, self.degree, self.blocks = self.mesh.count, self.mesh.degree, self.mesh.blocks
+        self.count, self.degree = self.mesh.count, self.mesh.degree
 
     def __dealloc__(self):
         fv_mesh_free(&self.mesh)

@@ -120,26 +120,24 @@ class Viewfinder:
     """Looks meshes up into memory that it keeps, so each view lasts until the next."""
 
     def __init__(self) -> None:
-        self._reserve(0, 0)
+        self.reserve(0, 0)
 
-    def _reserve(self, nodes: int, degree: int) -> None:
-        # Pages that no view reaches are never touched, so room for the whole mesh costs only addresses.
+    def reserve(self, nodes: int, degree: int) -> None:
+        """Room for meshes of up to `nodes`. Pages that no view reaches are never touched, and cost nothing."""
         self._room = View(
             np.empty(nodes, np.int32),
             np.empty((nodes, 2), np.float32),
             np.empty((nodes, 3), np.float32),
             np.empty((nodes + 1, degree), np.int32),
         )
-        self._scratch = np.empty(0, np.uint64)
+        self._scratch = np.empty(2 * (nodes // _native.MESH_BLOCK + 2), np.uint64)
 
     def look(self, mesh: Mesh, lens: LensValues, Hoc: ArrayLike, edge_type: str = "HARD") -> View:
         native, pose = mesh._mesh, dense(Hoc, np.float64)
         if pose.shape != (4, 4):
             raise FovealError(f"Hoc must be a 4×4 matrix, not {list(pose.shape)}")
         if native.count > len(self._room.nodes) or native.degree != self._room.neighbours.shape[1]:
-            self._reserve(native.count, native.degree)
-        if len(self._scratch) < 2 * (native.blocks + 1):
-            self._scratch = np.empty(2 * (native.blocks + 1), np.uint64)
+            self.reserve(native.count, native.degree)
         nodes, pixels, rays, neighbours = self._room
         count = native.lookup(nodes, pixels, rays, neighbours, self._scratch, lens, pose, EDGE_TYPES.index(edge_type))
         return View(nodes[:count], pixels[:count], rays[:count], neighbours[: count + 1])

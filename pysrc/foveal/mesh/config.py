@@ -212,8 +212,8 @@ def _interpret(file: _File, path: Path, classes: Sequence[str] | None) -> MeshCo
 
 
 def is_mesh_config(document: Mapping[str, Any]) -> bool:
-    """Whether a file is this one, as opposed to foveal's own settings, which have none of these keys."""
-    return any(key in document for key in ("projection", "dataset", "view", "example"))
+    """Whether a file is this one, as opposed to foveal's own settings, which have no flavour sections."""
+    return "projection" in document or (isinstance(label := document.get("label"), dict) and "config" in label)
 
 
 def read_config(path: str | Path, classes: Sequence[str] | None = None) -> MeshConfig:

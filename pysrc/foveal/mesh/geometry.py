@@ -128,6 +128,7 @@ class Meshes:
             raise FovealError(f"height_range must be (lowest, highest), not {height_range}")
         self.heights = spec.ladder(*height_range) if height_range is not None else []
         self._meshes = {height: spec.build(height) for height in self.heights}  # least recently used first
+        self.most_nodes = max(map(len, self._meshes.values()), default=0)
         self._lock = threading.Lock()
 
     def near(self, height: float) -> Mesh:
@@ -146,6 +147,7 @@ class Meshes:
             mesh = self._meshes.pop(height, None)
             if mesh is None:
                 mesh = self.spec.build(height)
+                self.most_nodes = max(self.most_nodes, len(mesh))
                 insort(self.heights, height)
             self._meshes[height] = mesh
             if len(self._meshes) > self.spec.cached_meshes and not self._prebuilt:

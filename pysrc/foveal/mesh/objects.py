@@ -33,11 +33,13 @@ def find_objects(
     camera: Camera,
     size: tuple[int, int],
     min_confidence: float = MIN_CONFIDENCE,
+    spotlit: bool = False,
 ) -> list[Find]:
     """The objects that `offsets` [P, 2], in units of `scale`, point to, most confident first.
 
     A node that puts an object beside itself proposes it. The nodes around that spot then vote, each by how closely its
-    own offset leads there, which both refines the position and gives the confidence.
+    own offset leads there, which both refines the position and gives the confidence. Objects rest on the ground,
+    but a spotlight's plane passes through their centres.
     """
     height, drop = camera.height, camera.height - spec.centre_height
     electorate = min(scale / 2, 1.25)  # in widths: the loss teaches exact offsets out to half the scale
@@ -64,7 +66,7 @@ def find_objects(
 
         confidence = float(votes.sum() / max(voters.sum(), 1))
         if confidence >= min_confidence and voters.sum() >= 3:
-            finds.append(_located(centre[0], confidence, drop, camera, size))
+            finds.append(_located(centre[0], confidence, height if spotlit else drop, camera, size))
     return _distinct(finds, spec, height)
 
 

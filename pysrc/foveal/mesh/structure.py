@@ -12,7 +12,7 @@ from foveal.mesh.labels import Label, Seeker
 from foveal.yaml_files import convert
 
 OPS = ("GraphConvolution", "DepthwiseSeparableGraphConvolution", "Dense")
-MAX_UNITS = 1024
+MAX_UNITS, MAX_LAYERS = 1024, 256
 
 Initialiser = Literal[
     "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal", "identity"
@@ -63,6 +63,8 @@ def plan_layers(structure: Structure, label: Label) -> list[LayerPlan]:
     while name != "X":
         if name in layers or name not in structure:
             raise FovealError(f"network.structure {'loops at' if name in layers else 'has no layer'} `{name}`")
+        if len(layers) == MAX_LAYERS:
+            raise FovealError(f"network.structure is limited to {MAX_LAYERS} layers")
         step, where = structure[name], f"network.structure.{name}"
         op = one_of(step.op, OPS, f"{where}.op")
         if not step.inputs or step.inputs[1:] != (() if op == "Dense" else ("G",)):

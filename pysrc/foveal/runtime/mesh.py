@@ -27,13 +27,14 @@ from foveal.yaml_files import convert, read_yaml
 
 
 class _Scratch(threading.local):
-    """Each thread's memory, sized for the largest mesh that it has met. Pages that no frame reaches stay untouched."""
+    """Each thread's memory, sized for the largest mesh built so far."""
 
     def __init__(self) -> None:
         self.finder, self.rows = Viewfinder(), 0
 
-    def reserve(self, rows: int, outputs: int, network: Network | None) -> None:
-        if rows > self.rows:
+    def reserve(self, nodes: int, degree: int, outputs: int, network: Network | None) -> None:
+        if (rows := nodes + 1) > self.rows:
+            self.finder.reserve(nodes, degree)
             self.features, self.outputs = np.empty((rows, 3), np.float32), np.empty((rows, outputs), np.float32)
             self.workspace = np.empty(network.workspace_bytes(rows) if network else 0, np.uint8)
             self.rows = rows
@@ -100,7 +101,7 @@ class MeshPredictor(Predictor):
         if pixels.shape[2] == 2:
             pixels = pixels[..., :1]
         size, scratch, mesh = (pixels.shape[1], pixels.shape[0]), self._scratch, self.meshes.near(camera.height)
-        scratch.reserve(len(mesh) + 1, self.label.outputs, self._network)
+        scratch.reserve(self.meshes.most_nodes, self.spec.degree, self.label.outputs, self._network)
         view = scratch.finder.look(mesh, camera.lens.values(size), camera.Hoc, self.spec.edge_type)
         rows = len(view.neighbours)
         features = sample(pixels, view.pixels, pixel_format, out=scratch.features[:rows])

@@ -64,7 +64,8 @@ class MeshFrame:
     def find(self, min_confidence: float = MIN_CONFIDENCE) -> list[Find]:
         """A seeker's objects, most confident first."""
         spec, scale = self.contract.mesh, self._seeker().scale
-        return find_objects(self.outputs, self.rays, spec, scale, self.camera, self.size, min_confidence)
+        spotlit = self.contract.orientation == "Spotlight"
+        return find_objects(self.outputs, self.rays, spec, scale, self.camera, self.size, min_confidence, spotlit)
 
     def among(self, classes: Iterable[str]) -> "MeshFrame":
         """With each node's probability shared among only these classes."""

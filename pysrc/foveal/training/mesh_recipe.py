@@ -14,21 +14,21 @@ from foveal.training.recipe import Count, Effort, Fraction, Rate, Recipe, Settin
 CUSTOM = "custom"  # the model whose layers are listed in the recipe
 
 COLOURS = ImageAugmentations(
-    brightness=Normal(0, 0.03),
-    contrast=Normal(1, 0.15),
-    balance=Normal(1, 0.04),
-    hue=Normal(0, 0.02),
-    saturation=Normal(1, 0.2),
-    gamma=Gamma(Normal(1, 0.15), Normal(1, 0.2)),
+    brightness=Normal(0, 0.02),
+    contrast=Normal(1, 0.1),
+    balance=Normal(1, 0.03),
+    hue=Normal(0, 0.015),
+    saturation=Normal(1, 0.15),
+    gamma=Gamma(Normal(1, 0.1), Normal(1, 0.15)),
 )
 
 # For each effort: the model, and how many frames a run sees if that is between the fewest and most epochs.
 CLASSIFIER_EFFORTS = {
     "quick": ("dilated-small", 2500),
-    "standard": ("dilated", 10_000),
+    "standard": ("dilated", 7500),
     "best": ("dilated-large", 30_000),
 }
-SEEKER_EFFORTS = {"quick": ("seeker", 3000), "standard": ("seeker", 10_000), "best": ("dilated", 30_000)}
+SEEKER_EFFORTS = {"quick": ("seeker", 3000), "standard": ("seeker", 7500), "best": ("dilated", 30_000)}
 FEWEST_EPOCHS, MOST_EPOCHS = {"quick": 1, "standard": 3, "best": 10}, 200
 
 
