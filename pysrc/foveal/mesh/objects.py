@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from foveal.mesh.camera import Camera
 from foveal.mesh.geometry import MeshSpec
 
-MIN_CONFIDENCE = 0.4
+MIN_CONFIDENCE = 0.3
 REFINEMENTS = 2
 
 

@@ -65,7 +65,9 @@ def default_settings(config: MeshConfig | None, frames: int, effort: Effort, cho
         "epochs": min(max(round(seen / frames), FEWEST_EPOCHS[effort]), MOST_EPOCHS),
         "batch_size": 2,
         "muon_rate": 0.005 if chosen.get("layers") else 0.02,  # a published network has much to lose
+        "learning_rate": 0.003,
         "weight_decay": 0.01,
+        "warmup": 0.05,
     }
     if config is None:
         return settings
