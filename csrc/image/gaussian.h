@@ -68,8 +68,9 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
         __builtin_prefetch(row + x + 48);
 #pragma GCC unroll 9
         for (int k = 0; k < size; k++) {
-            if (how == PERMUTED) taps[k] = vf_permute2(low, high, (vi)picks[k]);
-            else taps[k] = filter_input(how == LOADED ? vf_load(row + x + k - radius) : vf_gather(row, (vi)picks[k]), first, kind);
+            if (how == LOADED || k == radius) taps[k] = filter_input(vf_load(row + x + k - radius), first, kind);
+            else if (how == PERMUTED) taps[k] = vf_permute2(low, high, (vi)picks[k]);
+            else taps[k] = filter_input(vf_gather(row, (vi)picks[k]), first, kind);
             if (k) rows[k - 1] = rows[k];
         }
         rows[size - 1] = weigh(taps, weights, radius);

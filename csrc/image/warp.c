@@ -11,8 +11,7 @@
 enum {
     BLOCK = 32,
     PATCH = 112,
-    TILE_WIDTH = 4, /* a vector covers a squat tile of output, whose source is compact at any angle */
-    TILE_HEIGHT = LANES / TILE_WIDTH,
+    TILE = 4,
     WINDOW = 8,
 };
 static const float FARTHEST = 0x1p23f; /* coordinates are held to this, where floats are still whole numbers */
@@ -35,6 +34,12 @@ typedef struct {
     int left, top, width, height;
 } box;
 
+/* Where a block's words go, in rows of whole vectors. */
+typedef struct {
+    int32_t *words;
+    size_t pitch;
+} canvas;
+
 /* From a block's pixels to source coordinates. */
 typedef struct {
     float x[3], y[3], w[3];
@@ -45,18 +50,22 @@ FV_INLINE vi onto_row(vi positions, int32_t size, fv_border border) {
     return vi_select(positions < size, positions & (positions > 0), vi_splat(size - 1));
 }
 
-/* Taps are the pixels at the upper left, upper right, lower left and lower right. */
-FV_INLINE vi blend(const vi *taps, vf right, vf down, pixel_format format) {
-    vi words = {0};
+/* Taps are a pixel and its right-hand neighbour in one row, then in another that has `share` of the weight. */
+FV_INLINE vi blend(const vi *taps, vf right, vf share, pixel_format format) {
     const int channels = format.channels / layer_count(format);
+    vi words = {0};
 #pragma GCC unroll 4
     for (int c = 0; c < channels; c++) {
         vf t[4];
+        const int place = format.type == FV_PIXEL_U8 && c < 3 ? 8 * c : 0; /* bytes are blended where they lie */
 #pragma GCC unroll 4
-        for (int k = 0; k < 4; k++) t[k] = format.type == FV_PIXEL_U8 ? byte_of(taps[k], c) : (vf)taps[k];
-        vf upper = t[0] + (t[1] - t[0]) * right, lower = t[2] + (t[3] - t[2]) * right;
-        vf value = upper + (lower - upper) * down;
-        words |= format.type == FV_PIXEL_U8 ? (vi)((vu)vi_round(value) << 8 * c) : (vi)value;
+        for (int k = 0; k < 4; k++)
+            t[k] = format.type == FV_PIXEL_F32 ? (vf)taps[k]
+                   : channels == 1             ? vf_from(taps[k])
+                   : c == 3                    ? byte_of(taps[k], c)
+                                               : vf_from(taps[k] & 255 << place);
+        vf value = (t[0] + (t[1] - t[0]) * right) * (1 - share) + (t[2] + (t[3] - t[2]) * right) * share;
+        words |= format.type == FV_PIXEL_U8 ? (vi)((vu)vi_round(value / (float)(1 << place)) << 8 * c) : (vi)value;
     }
     return words;
 }
@@ -65,95 +74,137 @@ FV_INLINE vi without_spare_bytes(vi words, pixel_format format) {
     return pixel_bytes(format) < 4 ? words & ((1 << 8 * pixel_bytes(format)) - 1) : words;
 }
 
-FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *job, size_t picture, int layer, pixel_format format) {
+FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *job, size_t picture, int layer,
+                             pixel_format format, bool fills) {
     const int32_t width = (int32_t)job->in->width, height = (int32_t)job->in->height;
     const size_t bytes = (size_t)pixel_bytes(format), size = (job->in->count - picture) * picture_bytes(job->in);
     const uint8_t *pixels = picture_at(job->in, picture);
     const fv_border border = job->sampling.border;
     const vi fill = vi_splat(job->fill[layer]);
+    const size_t ahead = width > 2 * BLOCK ? 2 * BLOCK * bytes : picture_bytes(job->in); /* a later block's source */
     int32_t rows[PATCH];
-    for (int y = 0; y < source.height; y += LANES) vi_store(rows + y, onto_row(vi_iota() + source.top + y, height, border) * width);
+    for (int y = 0; y < source.height; y += LANES)
+        vi_store(rows + y, onto_row(vi_iota() + source.top + y, height, border) * width * pixel_bytes(format));
     for (int x = 0; x < source.width; x += LANES) {
         /* However the border folds them, neighbouring columns stay within LANES of the least. */
         vi wanted = vi_iota() + source.left + x, columns = onto_row(wanted, width, border);
-        int32_t least = -(int32_t)vf_greatest(vf_from(-columns));
+        int32_t least = vi_any(columns != wanted) ? -(int32_t)vf_greatest(vf_from(-columns)) : source.left + x;
+        const size_t start = (size_t)least * bytes;
+#pragma GCC unroll 2
         for (int y = 0; y < source.height; y++) {
-            size_t offset = (size_t)(rows[y] + least) * bytes;
-            vi words = read_layer(pixels + offset, size - offset, columns - least, layer, format);
-            if (border == FV_BORDER_CONSTANT)
-                words = (uint32_t)(source.top + y) < (uint32_t)height ? vi_select(wanted == columns, words, fill) : fill;
+            const size_t offset = (size_t)rows[y] + start;
+            vi words = offset + 4 * sizeof(vi) <= size
+                           ? read_layer(pixels + offset, 4 * sizeof(vi), columns - least, layer, format)
+                           : read_layer(pixels + offset, size - offset, columns - least, layer, format);
+            __builtin_prefetch((const void *)((uintptr_t)(pixels + offset) + ahead));
+            words = without_spare_bytes(words, format);
+            if (fills) words = (uint32_t)(source.top + y) < (uint32_t)height ? vi_select(wanted == columns, words, fill) : fill;
             vi_store(patch + y * PATCH + x, words);
         }
     }
 }
 
-FV_INLINE void gather_from_patch(vi *taps, const int32_t *patch, vi x, vi y, int count) {
-    vi at = y * PATCH + x;
-    if (count == 1) {
-        taps[0] = vi_gather_bytes(patch, at * 4);
-        return;
-    }
-    /* One load fetches a tap with its right-hand neighbour. */
-#pragma GCC unroll 2
-    for (int row = 0; row < 2; row++) {
-        int64_t pairs[LANES];
+FV_INLINE void locate(vf *x, vf *y, const mapping *m, vf u, vf v, bool perspective) {
+    *x = m->x[0] * u + (m->x[1] * v + m->x[2]), *y = m->y[0] * u + (m->y[1] * v + m->y[2]);
+    if (!perspective) return;
+    vf scale = 1 / (m->w[0] * u + (m->w[1] * v + m->w[2]));
+    *x *= scale, *y *= scale;
+}
+
+/* One load fetches a tap together with its right-hand neighbour. */
+FV_INLINE void gather_pairs(vi *taps, const int32_t *patch, const int32_t *at) {
+    int64_t pairs[LANES];
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) memcpy(&pairs[i], patch + row * PATCH + at[i], sizeof *pairs);
-        vi halves[2];
-        memcpy(halves, pairs, sizeof halves);
-        taps[2 * row] = vi_permute2((vi)halves[0], (vi)halves[1], vi_iota() * 2);
-        taps[2 * row + 1] = vi_permute2((vi)halves[0], (vi)halves[1], vi_iota() * 2 + 1);
-    }
+    for (int i = 0; i < LANES; i++) memcpy(&pairs[i], patch + at[i], sizeof *pairs);
+    vi halves[2];
+    memcpy(halves, pairs, sizeof halves);
+    taps[0] = vi_permute2(halves[0], halves[1], vi_iota() * 2);
+    taps[1] = vi_permute2(halves[0], halves[1], vi_iota() * 2 + 1);
 }
 
-/* Where four registers hold an 8 × 8 window, permuting it is several times faster than gathering. */
-FV_INLINE void fetch_taps(vi *taps, const int32_t *patch, vi x, vi y, int centre_x, int centre_y, int count) {
+FV_INLINE void sample_by_gathering(canvas block, const int32_t *restrict patch, box target, mapping m,
+                                   bool perspective, bool nearest, pixel_format format) {
+    for (int top = 0; top < target.height; top++)
+        for (int left = 0; left < target.width; left += LANES) {
+            vf x, y;
+            locate(&x, &y, &m, vf_iota() + (float)left, vf_splat((float)top), perspective);
+            x = vf_clamp(x, 0, PATCH - 2), y = vf_clamp(y, 0, PATCH - 2); /* for lanes past the block's edge */
+            vi words, taps[4];
+            if (nearest) {
+                words = vi_gather_bytes(patch, (vi_round(y) * PATCH + vi_round(x)) * 4);
+            } else {
+                int32_t at[LANES];
+                vi_store(at, vi_truncate(y) * PATCH + vi_truncate(x));
+                gather_pairs(taps, patch, at);
+                gather_pairs(taps + 2, patch + PATCH, at);
+                words = blend(taps, x - vf_from(vi_truncate(x)), y - vf_from(vi_truncate(y)), format);
+            }
+            vi_store(block.words + (size_t)top * block.pitch + left, words);
+        }
+}
+
 #if LANES == 16
-    int left = centre_x - 3, top = centre_y - 3;
-    vi column = x - left, row = y - top;
-    if (__builtin_expect(!_mm512_cmpgt_epu32_mask(_mm512_max_epu32((__m512i)column, (__m512i)row), _mm512_set1_epi32(WINDOW - 2)), 1)) {
-        const int32_t *corner = patch + top * PATCH + left;
-        vi window[4];
-#pragma GCC unroll 4
-        for (int i = 0; i < 4; i++)
-            window[i] = (vi)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256((const void *)(corner + 2 * i * PATCH))),
-                                               _mm256_loadu_si256((const void *)(corner + (2 * i + 1) * PATCH)), 1);
-#pragma GCC unroll 4
-        for (int k = 0; k < count; k++) {
-            vi line = row * WINDOW + column + k / 2 * WINDOW, at = line + k % 2;
-            taps[k] = (vi)_mm512_mask_blend_epi32(_mm512_test_epi32_mask((__m512i)line, _mm512_set1_epi32(2 * LANES)),
-                                                  (__m512i)vi_permute2(window[0], window[1], at), (__m512i)vi_permute2(window[2], window[3], at));
-        }
-        return;
-    }
-#endif
-    (void)centre_x, (void)centre_y;
-    gather_from_patch(taps, patch, x, y, count);
+/* Every second row of a window, from `row`, in two registers. */
+FV_INLINE void permute_rows(vi *taps, const int32_t *row, vi at) {
+    vi halves[2];
+    for (int i = 0; i < 2; i++, row += 4 * PATCH)
+        halves[i] = (vi)_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256((const void *)row)),
+                                           _mm256_loadu_si256((const void *)(row + 2 * PATCH)), 1);
+    taps[0] = vi_permute2(halves[0], halves[1], at);
+    taps[1] = vi_permute2(halves[0], halves[1], at + 1);
 }
 
-FV_INLINE void sample_patch(int32_t *restrict block, const int32_t *restrict patch, box target, mapping m, bool perspective,
-                            bool nearest, pixel_format format) {
-    const vf across = vf_from(vi_iota() % TILE_WIDTH), down = vf_from(vi_iota() / TILE_WIDTH);
-    for (int top = 0; top < target.height; top += TILE_HEIGHT) {
+/* Unless the picture shrinks much, the source of a 4 × 4 tile lies in an 8 × 8 window, and permuting that is several
+ * times faster than gathering. Each pixel lies between an even row and an odd one, so each tap takes one permute.
+ * Returns whether every tile did fit. */
+FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, box target, mapping m,
+                                   bool perspective, pixel_format format) {
+    enum { TILES = BLOCK / TILE };
+    if (!perspective && fmaxf(fabsf(m.x[0]) + fabsf(m.x[1]), fabsf(m.y[0]) + fabsf(m.y[1])) > 1.99f) return false;
+    float shift_x[TILES * TILES], shift_y[TILES * TILES];
+    int32_t corners[TILES * TILES];
+    vf x, y;
+    for (int i = 0; i < TILES * TILES; i += LANES) {
+        vi tile = vi_iota() + i;
+        locate(&x, &y, &m, vf_from(tile % TILES * TILE) + 1.5f, vf_from(tile / TILES * TILE) + 1.5f, perspective);
+        vf left = vf_floor(vf_clamp(x, 0, PATCH - 2)) - 3, top = vf_floor(vf_clamp(y, 0, PATCH - 2)) - 3;
+        vi_store(corners + i, vi_truncate(top * PATCH + left));
+        vf_store(shift_x + i, perspective ? -left : x - left), vf_store(shift_y + i, perspective ? -top : y - top);
+    }
+    /* Under an affine map all tiles have one shape about their centres. */
+    const vf across = vf_from(vi_iota() % TILE), down = vf_from(vi_iota() / TILE);
+    const vf shape_x = m.x[0] * (across - 1.5f) + m.x[1] * (down - 1.5f), shape_y = m.y[0] * (across - 1.5f) + m.y[1] * (down - 1.5f);
+    vi outside = {0};
+    for (int top = 0; top < target.height; top += TILE) {
         vf u = across, v = down + (float)top;
-        vf row_x = m.x[1] * v + m.x[2], row_y = m.y[1] * v + m.y[2], row_w = m.w[1] * v + m.w[2];
-        for (int left = 0; left < target.width; left += TILE_WIDTH, u += TILE_WIDTH) {
-            vf x = m.x[0] * u + row_x, y = m.y[0] * u + row_y;
-            if (perspective) {
-                vf scale = 1 / (m.w[0] * u + row_w);
-                x = vf_clamp(x * scale, 0, PATCH - 2), y = vf_clamp(y * scale, 0, PATCH - 2);
-            }
-            vi whole_x = nearest ? vi_round(x) : vi_truncate(x), whole_y = nearest ? vi_round(y) : vi_truncate(y), taps[4];
-            const int middle = LANES / 2 - 3; /* pixel (1, 1) of a 4 × 4 tile */
-            fetch_taps(taps, patch, whole_x, whole_y, whole_x[middle < 0 ? 0 : middle], whole_y[middle < 0 ? 0 : middle], nearest ? 1 : 4);
-            vi words = nearest ? without_spare_bytes(taps[0], format) : blend(taps, x - vf_from(whole_x), y - vf_from(whole_y), format);
-#pragma GCC unroll 4
-            for (int i = 0; i < TILE_HEIGHT; i++) {
-                typedef int32_t tile_row __attribute__((vector_size(4 * TILE_WIDTH), aligned(4), may_alias));
-                *(tile_row *)(block + (top + i) * BLOCK + left) = (tile_row){words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]};
-            }
+        for (int left = 0, i = top / TILE * TILES; left < target.width; left += TILE, u += TILE, i++) {
+            if (perspective) locate(&x, &y, &m, u, v, true);
+            else x = shape_x, y = shape_y;
+            x += shift_x[i], y += shift_y[i];
+            if (perspective) outside |= ~((vf_min(x, y) >= 0) & (vf_max(x, y) < WINDOW - 1));
+            vf column = vf_floor(x), even = vf_floor(0.5f * y + 0.5f), odd = vf_floor(0.5f * y);
+            vi taps[4];
+            permute_rows(taps, patch + corners[i], vi_truncate(even * WINDOW + column));
+            permute_rows(taps + 2, patch + corners[i] + PATCH, vi_truncate(odd * WINDOW + column));
+            __m512i words = (__m512i)blend(taps, x - column, vf_abs(y - 2 * even), format);
+            int32_t *to = block.words + (size_t)top * block.pitch + left;
+            __builtin_prefetch((const void *)((uintptr_t)(to + (size_t)i % TILE * block.pitch) + BLOCK * sizeof *to), 1);
+            _mm_storeu_si128((void *)to, _mm512_castsi512_si128(words));
+            _mm_storeu_si128((void *)(to + block.pitch), _mm512_extracti32x4_epi32(words, 1));
+            _mm_storeu_si128((void *)(to + 2 * block.pitch), _mm512_extracti32x4_epi32(words, 2));
+            _mm_storeu_si128((void *)(to + 3 * block.pitch), _mm512_extracti32x4_epi32(words, 3));
         }
     }
+    return !vi_any(outside);
+}
+#endif
+
+FV_INLINE void sample_patch(canvas block, const int32_t *patch, box target, mapping m, bool perspective, bool nearest,
+                            pixel_format format) {
+#if LANES == 16
+    if (!nearest && sample_by_permuting(block, patch, target, m, perspective, format)) return;
+#endif
+    sample_by_gathering(block, patch, target, m, perspective, nearest, format);
 }
 
 /* The word at each pixel, read so as never to pass the end of the picture. */
@@ -161,29 +212,29 @@ FV_INLINE vi gather_from_picture(const warp_job *job, const uint8_t *pixels, vi 
     const int32_t width = (int32_t)job->in->width, last = (int32_t)fv_max(picture_bytes(job->in), 4) - 4;
     vi column = onto_row(x, width, job->sampling.border), row = onto_row(y, (int32_t)job->in->height, job->sampling.border);
     vi offsets = (row * width + column) * pixel_bytes(format) + 4 * layer, excess = (offsets - last) & (offsets > last);
-    vi words = (vi)((vu)vi_gather_bytes(pixels, offsets - excess) >> (vu)excess * 8);
+    vi words = without_spare_bytes((vi)((vu)vi_gather_bytes(pixels, offsets - excess) >> (vu)excess * 8), format);
     return job->sampling.border == FV_BORDER_CONSTANT ? vi_select((column == x) & (row == y), words, vi_splat(job->fill[layer])) : words;
 }
 
-FV_INLINE void sample_picture(int32_t *block, const warp_job *job, size_t picture, box target, mapping m, int layer, pixel_format format) {
+FV_INLINE void sample_picture(canvas block, const warp_job *job, size_t picture, box target, mapping m, int layer, pixel_format format) {
     const uint8_t *pixels = picture_at(job->in, picture);
     uint8_t tiny[4] = {0};
     if (picture_bytes(job->in) < sizeof tiny) pixels = memcpy(tiny, pixels, picture_bytes(job->in));
     for (int top = 0; top < target.height; top++)
         for (int left = 0; left < target.width; left += LANES) {
-            vf u = vf_iota() + (float)left, w = m.w[0] * u + (m.w[1] * (float)top + m.w[2]);
-            vf x = vf_clamp((m.x[0] * u + (m.x[1] * (float)top + m.x[2])) / w, -FARTHEST, FARTHEST);
-            vf y = vf_clamp((m.y[0] * u + (m.y[1] * (float)top + m.y[2])) / w, -FARTHEST, FARTHEST);
+            vf x, y;
+            locate(&x, &y, &m, vf_iota() + (float)left, vf_splat((float)top), true);
+            x = vf_clamp(x, -FARTHEST, FARTHEST), y = vf_clamp(y, -FARTHEST, FARTHEST);
             vi words, taps[4];
             if (job->sampling.nearest) {
-                words = without_spare_bytes(gather_from_picture(job, pixels, vi_round(x), vi_round(y), layer, format), format);
+                words = gather_from_picture(job, pixels, vi_round(x), vi_round(y), layer, format);
             } else {
                 vf whole_x = vf_floor(x), whole_y = vf_floor(y);
                 for (int k = 0; k < 4; k++)
                     taps[k] = gather_from_picture(job, pixels, vi_truncate(whole_x) + k % 2, vi_truncate(whole_y) + k / 2, layer, format);
                 words = blend(taps, x - whole_x, y - whole_y, format);
             }
-            vi_store(block + top * BLOCK + left, words);
+            vi_store(block.words + (size_t)top * block.pitch + left, words);
         }
 }
 
@@ -229,23 +280,27 @@ FV_INLINE void warp_block(const warp_job *job, size_t picture, const double *inv
     box source;
     bool staged = find_source(&source, inverse, target), perspective = inverse[6] != 0 || inverse[7] != 0;
     mapping m = map_between(inverse, target, staged ? source : (box){0});
+    const size_t bytes = (size_t)pixel_bytes(format), pitch = job->width * bytes;
+    uint8_t *out = job->out + (picture * job->height + (size_t)target.top) * pitch + (size_t)target.left * bytes;
+    /* Grey floats are words already, and can go straight to the output wherever no tile would overhang. */
+    const bool direct = format.type == FV_PIXEL_F32 && format.channels == 1 && target.width % LANES == 0 && target.height % TILE == 0;
     for (int layer = 0; layer < layer_count(format); layer++) {
-        int32_t *block = work->block[layer];
+        canvas block = direct ? (canvas){(int32_t *)out, job->width} : (canvas){work->block[layer], BLOCK};
         if (!staged) {
             sample_picture(block, job, picture, target, m, layer, format);
             continue;
         }
-        stage_patch(work->patch, source, job, picture, layer, format);
+        if (job->sampling.border == FV_BORDER_CONSTANT) stage_patch(work->patch, source, job, picture, layer, format, true);
+        else stage_patch(work->patch, source, job, picture, layer, format, false);
         if (job->sampling.nearest) sample_patch(block, work->patch, target, m, perspective, true, format);
         else if (perspective) sample_patch(block, work->patch, target, m, true, false, format);
         else sample_patch(block, work->patch, target, m, false, false, format);
     }
-    const size_t bytes = (size_t)pixel_bytes(format), pitch = job->width * bytes;
-    uint8_t *out = job->out + (picture * job->height + (size_t)target.top) * pitch + (size_t)target.left * bytes;
-    for (int y = 0; y < target.height; y++, out += pitch)
+    for (int y = 0; y < target.height && !direct; y++, out += pitch)
         for (int x = 0; x < target.width; x += LANES) {
             vi layers[4];
             for (int layer = 0; layer < layer_count(format); layer++) layers[layer] = vi_load(work->block[layer] + y * BLOCK + x);
+            __builtin_prefetch((const void *)((uintptr_t)out + (size_t)(x + BLOCK) * bytes), 1);
             write_layers(out + (size_t)x * bytes, layers, (size_t)(target.width - x), format);
         }
 }
@@ -286,7 +341,7 @@ FV_KERNEL(fv_warp, (void *out, size_t height, size_t width, const fv_images *in,
     if (!valid_images(in) || !valid_size(height, width, format_of(in)) || sampling->border > FV_BORDER_REFLECT) return FV_INVALID;
     warp_job job = {out, height, width, in, matrices, *sampling, {0}};
     if (in->type == FV_PIXEL_F32) memcpy(job.fill, sampling->fill, sizeof job.fill);
-    else vf_store_u8_n((uint8_t *)job.fill, vf_load_n(sampling->fill, 4), 4);
+    else vf_store_u8_n((uint8_t *)job.fill, vf_load_n(sampling->fill, 4), in->channels);
     double band_ns = 0.4 * BLOCK * (double)(width * in->channels);
     return fv_parallel(warp_range, &job, in->count * band_count(height), band_ns, sizeof(workspace));
 }

@@ -50,6 +50,12 @@ def test_blur_matches_scipy(images, size, sigma):
     assert_close(kernels.blur(images, size, sigma), gaussian(unit(images), size, sigma))
 
 
+@pytest.mark.parametrize("shape", [(1, 61, 300, 3), (2, 520, 9)])
+def test_blur_has_no_seams_between_bands(shape):
+    images = noise(shape, np.float32)
+    assert_close(kernels.blur(images, 5, 2), gaussian(unit(images), 5, 2))
+
+
 @given(batches(), st.sampled_from([3, 5, 9, 9, 9, 15, 19]), st.floats(1, 4))
 def test_local_contrast_matches_scipy(images, size, sigma):
     detail = unit(images) - gaussian(unit(images), size, sigma)
