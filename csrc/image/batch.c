@@ -6,7 +6,7 @@
 #include "tone.h"
 
 static const pixel_format RGB = {FV_PIXEL_U8, 3};
-static const float LEAST_COLOUR_DEVIATION = 0.02f;
+static const float LEAST_COLOUR_DEVIATION = 0.02f, COLOUR_GAIN = 0.4f;
 
 typedef struct {
     float *out;
@@ -23,7 +23,8 @@ static float random_factor(fv_random *random, float reach) { return expf(fv_rand
 
 /* About the picture's centre: mirror, stretch, shear and turn, then tilt and shift. */
 static void draw_matrix(double *m, fv_random *random, const fv_picture_augmentation *range, grid g, bool mirrored) {
-    float angle = fv_random_within(random, range->rotation) * 0.017453293f, shear = fv_random_within(random, range->shear);
+    float angle = fv_random_within(random, range->rotation) * 0.017453293f,
+          shear = fv_random_within(random, range->shear);
     float scale = random_factor(random, range->scale), aspect = random_factor(random, range->aspect / 2);
     double wide = scale * aspect * (mirrored ? -1 : 1), tall = scale / aspect, c = cosf(angle), s = sinf(angle);
     double linear[2][2] = {{c * wide, (c * shear - s) * tall}, {s * wide, (s * shear + c) * tall}};
@@ -97,10 +98,12 @@ static void erase(float *rgb, grid g, fv_random *random) {
     vf grey = vf_splat(fminf(2 * fv_random_unit(random) * mean_of(measure(rgb, 3, g), 3 * g.height * g.width), 1));
     for (size_t c = 0; c < 3; c++)
         for (size_t y = start[1]; y < start[1] + length[1]; y++)
-            for (size_t x = 0; x < length[0]; x += LANES) vf_store_n(rgb + c * g.size + y * g.pitch + start[0] + x, grey, length[0] - x);
+            for (size_t x = 0; x < length[0]; x += LANES)
+                vf_store_n(rgb + c * g.size + y * g.pitch + start[0] + x, grey, length[0] - x);
 }
 
-static void write_features(float *out, const float *rgb, float *luma, float *spare, grid g, const batch_job *job) {
+static void write_features(float *out, const float *rgb, float *luma, float *spare, grid g, const batch_job *job,
+                           bool colourless) {
     const size_t pixels = g.height * g.width;
     const bool colour = job->features.colour;
     vf channels[4];
@@ -110,14 +113,15 @@ static void write_features(float *out, const float *rgb, float *luma, float *spa
     }
     if (job->features.local_contrast) fv__local_contrast_plane(luma, spare, &g, &job->contrast_window);
 
-    float luma_mean = 0, luma_gain = 1, colour_mean = 0, colour_gain = 1;
+    float luma_mean = 0, luma_gain = 1, colour_mean = 0.5f, colour_gain = 0;
     if (job->features.standardize) {
         moments m = measure(luma, 1, g);
         luma_mean = mean_of(m, pixels), luma_gain = 1 / fmaxf(deviation_of(m, pixels), LEAST_DEVIATION);
     }
-    if (colour) {
+    if (colour && !colourless) {
         moments m = measure(rgb, 3, g);
-        colour_mean = mean_of(m, 3 * pixels), colour_gain = 1 / fmaxf(deviation_of(m, 3 * pixels), LEAST_COLOUR_DEVIATION);
+        colour_mean = mean_of(m, 3 * pixels),
+        colour_gain = COLOUR_GAIN / fmaxf(deviation_of(m, 3 * pixels), LEAST_COLOUR_DEVIATION);
     }
     FOR_VECTORS(g, x, at) {
         size_t count = fv_min(g.width - x, LANES);
@@ -150,20 +154,23 @@ static fv_status batch_range(const void *argument, size_t begin, size_t end, voi
         double matrix[9];
         draw_matrix(matrix, &random, range, g, mirrored);
         fv_images picture = {picture_at(job->in, index), 1, g.height, g.width, 3, FV_PIXEL_U8};
-        fv_status status = fv_warp(spare, g.height, g.width, &picture, matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
+        fv_status status =
+            fv_warp(spare, g.height, g.width, &picture, matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
         if (status != FV_OK) return status;
         load_planes(rgb, g, (const uint8_t *)spare, g.size * sizeof(float), RGB);
         jitter(rgb, g, &random, range);
         if (fv_random_chance(&random, range->blur)) blur(rgb, spare, g, &random);
         if (fv_random_chance(&random, range->erase)) erase(rgb, g, &random);
-        write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job);
+        write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job,
+                       fv_random_chance(&random, range->colourless));
     }
     return FV_OK;
 }
 
 FV_KERNEL(fv_picture_batch,
           (float *out, uint8_t *mirror, const fv_images *in, const int64_t *indices, size_t count,
-           const fv_picture_augmentation *augmentation, const fv_picture_features *features, uint64_t seed, uint64_t epoch),
+           const fv_picture_augmentation *augmentation, const fv_picture_features *features, uint64_t seed,
+           uint64_t epoch),
           (out, mirror, in, indices, count, augmentation, features, seed, epoch)) {
     if (!valid_images(in) || in->type != FV_PIXEL_U8 || in->channels != 3) return FV_INVALID;
     batch_job job = {out, mirror, in, indices, *augmentation, *features, seed, epoch, {0}};

@@ -31,8 +31,10 @@ typedef struct {
 static size_t band_count(const filter_job *job) { return (job->in->height + job->band_rows - 1) / job->band_rows; }
 
 static void load_rows(float *planes, grid g, const fv_images *in, size_t picture, size_t top) {
-    size_t skipped = top * in->width * (size_t)pixel_bytes(format_of(in)), size = (in->count - picture) * picture_bytes(in);
-    WITH_FORMAT(in->type, in->channels, load_planes(planes, g, picture_at(in, picture) + skipped, size - skipped, format));
+    size_t skipped = top * in->width * (size_t)pixel_bytes(format_of(in)),
+           size = (in->count - picture) * picture_bytes(in);
+    WITH_FORMAT(in->type, in->channels,
+                load_planes(planes, g, picture_at(in, picture) + skipped, size - skipped, format));
 }
 
 static void store_rows(uint8_t *out, const float *planes, grid g, const fv_images *in, fv_pixel_type type, size_t row) {
@@ -50,7 +52,8 @@ static fv_status blur_range(const void *argument, size_t begin, size_t end, void
         size_t picture = i / band_count(job), top = i % band_count(job) * job->band_rows, above = fv_min(top, radius);
         grid g = grid_of(above + fv_min(job->band_rows + radius, in->height - top), in->width);
         load_rows(planes + g.size, g, in, picture, top - above);
-        for (size_t c = 0; c < in->channels; c++) fv__blur_plane(planes + c * g.size, planes + (c + 1) * g.size, &g, &job->window);
+        for (size_t c = 0; c < in->channels; c++)
+            fv__blur_plane(planes + c * g.size, planes + (c + 1) * g.size, &g, &job->window);
         g.height = fv_min(job->band_rows, in->height - top);
         store_rows(job->out, planes + above * g.pitch, g, in, in->type, picture * in->height + top);
     }
@@ -64,7 +67,8 @@ static fv_status local_contrast_range(const void *argument, size_t begin, size_t
     float *spare = scratch, *planes = spare + g.size;
     for (size_t i = begin; i < end; i++) {
         load_rows(planes, g, in, i, 0);
-        for (size_t c = 0; c < in->channels; c++) fv__local_contrast_plane(planes + c * g.size, spare, &g, &job->window);
+        for (size_t c = 0; c < in->channels; c++)
+            fv__local_contrast_plane(planes + c * g.size, spare, &g, &job->window);
         store_rows(job->out, planes, g, in, FV_PIXEL_F32, i * in->height);
     }
     return FV_OK;
@@ -85,5 +89,6 @@ FV_KERNEL(fv_blur, (void *out, const fv_images *in, int size, float sigma), (out
 }
 
 FV_KERNEL(fv_local_contrast, (float *out, const fv_images *in, int size, float sigma), (out, in, size, sigma)) {
-    return run_filter(local_contrast_range, (filter_job){.out = (uint8_t *)out, .in = in, .band_rows = in->height}, size, sigma);
+    return run_filter(local_contrast_range, (filter_job){.out = (uint8_t *)out, .in = in, .band_rows = in->height},
+                      size, sigma);
 }

@@ -39,7 +39,9 @@ typedef enum {
 } fetch;
 
 /* DETAIL works relative to the first pixel, so that a flat picture gives exact zeros. */
-FV_INLINE vf filter_input(vf v, float first, filter kind) { return kind == SPREAD ? v * v : kind == DETAIL ? v - first : v; }
+FV_INLINE vf filter_input(vf v, float first, filter kind) {
+    return kind == SPREAD ? v * v : kind == DETAIL ? v - first : v;
+}
 
 FV_INLINE vf weigh(const vf *taps, const vf *weights, int radius) {
     vf sum = taps[radius] * weights[0];
@@ -64,7 +66,8 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
     }
     for (int y = top - radius; y < bottom + radius; y++) {
         const float *row = in + (size_t)reflect_one(y, (int)g.height) * g.pitch;
-        vf low = filter_input(vf_load(row + start), first, kind), high = filter_input(vf_load(row + start + LANES), first, kind);
+        vf low = filter_input(vf_load(row + start), first, kind),
+           high = filter_input(vf_load(row + start + LANES), first, kind);
         __builtin_prefetch(row + x + 48);
 #pragma GCC unroll 9
         for (int k = 0; k < size; k++) {
@@ -86,7 +89,8 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
     return total;
 }
 
-FV_INLINE double filter_bands(float *out, const float *in, grid g, const gaussian *window, vf *work, int radius, filter kind) {
+FV_INLINE double filter_bands(float *out, const float *in, grid g, const gaussian *window, vf *work, int radius,
+                              filter kind) {
     const bool can_permute = radius <= LANES / 2 && LANES > 4, permutes_are_cheap = LANES == 16;
     double total = 0;
     for (int top = 0; top < (int)g.height; top += BAND_ROWS) {
@@ -106,10 +110,10 @@ FV_INLINE double filter_bands(float *out, const float *in, grid g, const gaussia
 
 /* Returns the sum of the result under SPREAD. A constant radius lets the compiler keep `work` in registers. */
 FV_INLINE double filter_plane(float *out, const float *in, grid g, const gaussian *window, filter kind) {
-#define FIXED_RADIUS(radius)                                        \
-    case radius: {                                                  \
-        vf work[4 * (2 * radius + 1)];                              \
-        return filter_bands(out, in, g, window, work, radius, kind); \
+#define FIXED_RADIUS(radius)                                                                                           \
+    case radius: {                                                                                                     \
+        vf work[4 * (2 * radius + 1)];                                                                                 \
+        return filter_bands(out, in, g, window, work, radius, kind);                                                   \
     }
     switch (window->radius) { FIXED_RADIUS(1) FIXED_RADIUS(2) FIXED_RADIUS(3) FIXED_RADIUS(4) }
 #undef FIXED_RADIUS

@@ -75,8 +75,8 @@ fv_status fv_erase(void *out, const fv_images *in, const int32_t *boxes, const f
 
 /* How far each random change may go. All zero changes nothing. */
 typedef struct {
-    float rotation;    /* degrees */
-    float scale;       /* this and the next two: natural logarithm of the largest factor */
+    float rotation; /* degrees */
+    float scale;    /* this and the next two: natural logarithm of the largest factor */
     float aspect;
     float shear;
     float shift;       /* fraction of the side */
@@ -86,15 +86,16 @@ typedef struct {
     float saturation;
     float tint;
     float gamma;
-    float blur;        /* chance of a blur of up to 1/24 of the side */
-    float erase;       /* chance of a grey box of up to 0.4 of each side */
+    float blur;       /* chance of a blur of up to 1/24 of the side */
+    float erase;      /* chance of a grey box of up to 0.4 of each side */
+    float colourless; /* chance that the colour channels are zero, so that shape alone must serve */
 } fv_picture_augmentation;
 
 /* What the network sees: luma, after these steps. */
 typedef struct {
     bool local_contrast; /* with a window of 9 and a sigma of 2 */
     bool standardize;
-    bool colour; /* adds three channels: (RGB - mean) / max(deviation, 0.02) + mean - 0.5 */
+    bool colour; /* adds three channels: 0.4 (RGB - mean) / max(deviation, 0.02) + mean - 0.5 */
 } fv_picture_features;
 
 /* Augments and normalises pictures `indices` of `in`, which must be RGB bytes.

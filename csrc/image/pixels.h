@@ -15,22 +15,28 @@ typedef struct {
 } pixel_format;
 
 /* Runs `statement` with `format` a compile-time constant, so that inlined code is specialised to it. */
-#define FORMAT_CASE(type, channels, statement)             \
-    case type * 4 + channels: {                            \
-        const pixel_format format = {type, channels};      \
-        statement;                                         \
+#define FORMAT_CASE(type, channels, statement)                                                                         \
+    case type * 4 + channels: {                                                                                        \
+        const pixel_format format = {type, channels};                                                                  \
+        statement;                                                                                                     \
     } break;
-#define FORMAT_CASES(type, statement)                                   \
-    FORMAT_CASE(type, 1, statement) FORMAT_CASE(type, 2, statement)     \
-    FORMAT_CASE(type, 3, statement) FORMAT_CASE(type, 4, statement)
-#define WITH_FORMAT(type, channels, statement) \
-    switch ((int)(type) * 4 + (int)(channels)) { FORMAT_CASES(FV_PIXEL_U8, statement) FORMAT_CASES(FV_PIXEL_F32, statement) }
+#define FORMAT_CASES(type, statement)                                                                                  \
+    FORMAT_CASE(type, 1, statement)                                                                                    \
+    FORMAT_CASE(type, 2, statement) FORMAT_CASE(type, 3, statement) FORMAT_CASE(type, 4, statement)
+#define WITH_FORMAT(type, channels, statement)                                                                         \
+    switch ((int)(type) * 4 + (int)(channels)) {                                                                       \
+        FORMAT_CASES(FV_PIXEL_U8, statement) FORMAT_CASES(FV_PIXEL_F32, statement)                                     \
+    }
 
 FV_INLINE pixel_format format_of(const fv_images *in) { return (pixel_format){in->type, (int)in->channels}; }
 FV_INLINE int layer_count(pixel_format format) { return format.type == FV_PIXEL_U8 ? 1 : format.channels; }
 FV_INLINE int pixel_bytes(pixel_format format) { return format.channels * (format.type == FV_PIXEL_U8 ? 1 : 4); }
-FV_INLINE size_t picture_bytes(const fv_images *in) { return in->height * in->width * (size_t)pixel_bytes(format_of(in)); }
-FV_INLINE const uint8_t *picture_at(const fv_images *in, size_t i) { return (const uint8_t *)in->pixels + i * picture_bytes(in); }
+FV_INLINE size_t picture_bytes(const fv_images *in) {
+    return in->height * in->width * (size_t)pixel_bytes(format_of(in));
+}
+FV_INLINE const uint8_t *picture_at(const fv_images *in, size_t i) {
+    return (const uint8_t *)in->pixels + i * picture_bytes(in);
+}
 
 static inline bool valid_size(size_t height, size_t width, pixel_format format) {
     bool sides = height && width && height <= FV_MAX_SIDE && width <= FV_MAX_SIDE;
@@ -101,7 +107,8 @@ FV_INLINE void write_layers(uint8_t *to, const vi *layers, size_t count, pixel_f
             vi element = vi_iota() + part * LANES, channel = element % channels;
             vi source = element / channels + (channel & 1) * LANES;
             vi words = vi_permute2(layers[0], layers[1], source);
-            if (channels > 2) words = vi_select(channel < 2, words, vi_permute2(layers[2], layers[channels - 1], source));
+            if (channels > 2)
+                words = vi_select(channel < 2, words, vi_permute2(layers[2], layers[channels - 1], source));
             size_t done = (size_t)part * sizeof(vi);
             if (done < size) vf_store_n((float *)(to + done), (vf)words, (size - done) / 4);
         }
@@ -115,7 +122,8 @@ FV_INLINE void read_channels(vf *channels, const uint8_t *from, size_t size, pix
 #pragma GCC unroll 4
     for (int c = 0; c < format.channels; c++) {
         if (pixel_bytes(format) == 1) channels[c] = vf_load_u8_n(from, size) * (1.f / 255);
-        else if (pixel_bytes(format) == 4 && format.channels == 1) channels[c] = vf_load_n((const float *)from, size / 4);
+        else if (pixel_bytes(format) == 4 && format.channels == 1)
+            channels[c] = vf_load_n((const float *)from, size / 4);
         else if (format.type == FV_PIXEL_F32) channels[c] = (vf)read_layer(from, size, vi_iota(), c, format);
         else channels[c] = byte_of(read_layer(from, size, vi_iota(), 0, format), c) * (1.f / 255);
     }

@@ -17,8 +17,8 @@ static inline grid grid_of(size_t height, size_t width) {
 }
 
 /* Visits every vector of a plane: `at` is its offset and `x` its column. */
-#define FOR_VECTORS(g, x, at)                                           \
-    for (size_t row_ = 0; row_ < (g).height * (g).pitch; row_ += (g).pitch) \
+#define FOR_VECTORS(g, x, at)                                                                                          \
+    for (size_t row_ = 0; row_ < (g).height * (g).pitch; row_ += (g).pitch)                                            \
         for (size_t x = 0, at = row_; x < (g).width; x += LANES, at += LANES)
 
 FV_INLINE vf within_width(vf v, grid g, size_t x) { return (vf)((vi)v & (vi_iota() < (int32_t)(g.width - x))); }
@@ -30,7 +30,8 @@ FV_INLINE void load_planes(float *planes, grid g, const uint8_t *from, size_t si
             size_t offset = (y * g.width + x) * (size_t)pixel_bytes(format);
             vf channels[4];
             read_channels(channels, from + offset, size - offset, format);
-            for (int c = 0; c < format.channels; c++) vf_store(planes + (size_t)c * g.size + y * g.pitch + x, channels[c]);
+            for (int c = 0; c < format.channels; c++)
+                vf_store(planes + (size_t)c * g.size + y * g.pitch + x, channels[c]);
         }
 }
 
@@ -38,8 +39,10 @@ FV_INLINE void store_planes(void *to, const float *planes, grid g, pixel_format 
     for (size_t y = 0; y < g.height; y++)
         for (size_t x = 0; x < g.width; x += LANES) {
             vf channels[4];
-            for (int c = 0; c < format.channels; c++) channels[c] = vf_load(planes + (size_t)c * g.size + y * g.pitch + x);
-            write_channels((uint8_t *)to + (y * g.width + x) * (size_t)pixel_bytes(format), channels, g.width - x, format);
+            for (int c = 0; c < format.channels; c++)
+                channels[c] = vf_load(planes + (size_t)c * g.size + y * g.pitch + x);
+            write_channels((uint8_t *)to + (y * g.width + x) * (size_t)pixel_bytes(format), channels, g.width - x,
+                           format);
         }
 }
 

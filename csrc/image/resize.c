@@ -41,7 +41,8 @@ FV_INLINE void transpose(vf *rows) {
     for (int round = 1; round < LANES; round *= 2) {
         vf zipped[LANES];
 #pragma GCC unroll 16
-        for (int i = 0; i < LANES; i++) zipped[i] = vf_permute2(rows[i / 2], rows[i / 2 + LANES / 2], zip + i % 2 * LANES / 2);
+        for (int i = 0; i < LANES; i++)
+            zipped[i] = vf_permute2(rows[i / 2], rows[i / 2 + LANES / 2], zip + i % 2 * LANES / 2);
 #pragma GCC unroll 16
         for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
     }
@@ -70,7 +71,8 @@ FV_INLINE void filter_down(vf *tiles, const uint8_t *picture, const resize_job *
                     size_t column = x + part * LANES, at = (first + k) * length + column;
                     if (!whole && column >= length) break;
                     size_t count = whole ? LANES : length - column;
-                    sums[part] += weight * (type == FV_PIXEL_U8 ? vf_load_u8_n(picture + at, count) : vf_load_n((const float *)picture + at, count));
+                    sums[part] += weight * (type == FV_PIXEL_U8 ? vf_load_u8_n(picture + at, count)
+                                                                : vf_load_n((const float *)picture + at, count));
                 }
             }
 #pragma GCC unroll 4
@@ -123,7 +125,8 @@ FV_KERNEL(fv_resize, (void *out, size_t height, size_t width, const fv_images *i
     if (plan_axis(&job.down, in->height, height) && plan_axis(&job.across, in->width, width)) {
         size_t vectors = band_vectors(in->width, in->channels) + band_vectors(width, in->channels);
         double band_ns = (double)vectors * (1 + 0.3 * (double)job.down.taps);
-        status = fv_parallel(resize_range, &job, in->count * (fv_padded(height) / LANES), band_ns, vectors * sizeof(vf));
+        status =
+            fv_parallel(resize_range, &job, in->count * (fv_padded(height) / LANES), band_ns, vectors * sizeof(vf));
     }
     free(job.down.first);
     free(job.across.first);

@@ -36,11 +36,14 @@ static fv_status luma_range(const void *argument, size_t begin, size_t end, void
     const tone_job *job = argument;
     const fv_images *in = job->in;
     uint8_t *out = job->out + begin * picture_bytes(in) / in->channels;
-    WITH_FORMAT(in->type, in->channels, luma_run(out, picture_at(in, begin), (end - begin) * in->height * in->width, format));
+    WITH_FORMAT(in->type, in->channels,
+                luma_run(out, picture_at(in, begin), (end - begin) * in->height * in->width, format));
     return FV_OK;
 }
 
-FV_KERNEL(fv_luma, (void *out, const fv_images *in), (out, in)) { return run(luma_range, (tone_job){.out = out, .in = in}); }
+FV_KERNEL(fv_luma, (void *out, const fv_images *in), (out, in)) {
+    return run(luma_range, (tone_job){.out = out, .in = in});
+}
 
 /* In the values' own units, in which bytes are exact. */
 FV_INLINE vf values_at(const uint8_t *in, size_t i, size_t count, fv_pixel_type type) {
@@ -63,7 +66,8 @@ FV_INLINE void standardize_run(float *out, const uint8_t *in, size_t count, fv_p
     }
     float mean = mean_of(m, count);
     float gain = 1 / fmaxf(deviation_of(m, count), LEAST_DEVIATION * (type == FV_PIXEL_U8 ? 255 : 1));
-    for (size_t i = 0; i < count; i += LANES) vf_store_n(out + i, (values_at(in, i, count, type) - mean) * gain, count - i);
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store_n(out + i, (values_at(in, i, count, type) - mean) * gain, count - i);
 }
 
 static fv_status standardize_range(const void *argument, size_t begin, size_t end, void *scratch) {
@@ -108,7 +112,8 @@ static fv_status jitter_range(const void *argument, size_t begin, size_t end, vo
     const fv_images *in = job->in;
     for (size_t i = begin; i < end; i++) {
         uint8_t *out = job->out + i * picture_bytes(in);
-        WITH_FORMAT(in->type, in->channels, jitter_run(out, picture_at(in, i), in->height * in->width, job->tones[i], format));
+        WITH_FORMAT(in->type, in->channels,
+                    jitter_run(out, picture_at(in, i), in->height * in->width, job->tones[i], format));
     }
     return FV_OK;
 }
@@ -119,10 +124,12 @@ FV_KERNEL(fv_jitter, (void *out, const fv_images *in, const fv_tone *tones), (ou
 
 static size_t held_to(int64_t position, size_t size) { return position < 0 ? 0 : fv_min((size_t)position, size); }
 
-FV_INLINE void paint_box(uint8_t *out, const fv_images *in, const int32_t *box, const float *fill, pixel_format format) {
+FV_INLINE void paint_box(uint8_t *out, const fv_images *in, const int32_t *box, const float *fill,
+                         pixel_format format) {
     size_t left = held_to(box[0], in->width), right = held_to((int64_t)box[0] + box[2], in->width);
     vf colour[4];
-    for (int c = 0; c < format.channels; c++) colour[c] = vf_splat(format.type == FV_PIXEL_U8 ? fill[c] / 255 : fill[c]);
+    for (int c = 0; c < format.channels; c++)
+        colour[c] = vf_splat(format.type == FV_PIXEL_U8 ? fill[c] / 255 : fill[c]);
     for (size_t y = held_to(box[1], in->height); y < held_to((int64_t)box[1] + box[3], in->height); y++)
         for (size_t x = left; x < right; x += LANES)
             write_channels(out + (y * in->width + x) * (size_t)pixel_bytes(format), colour, right - x, format);
@@ -139,6 +146,7 @@ static fv_status erase_range(const void *argument, size_t begin, size_t end, voi
     return FV_OK;
 }
 
-FV_KERNEL(fv_erase, (void *out, const fv_images *in, const int32_t *boxes, const float fill[4]), (out, in, boxes, fill)) {
+FV_KERNEL(fv_erase, (void *out, const fv_images *in, const int32_t *boxes, const float fill[4]),
+          (out, in, boxes, fill)) {
     return run(erase_range, (tone_job){.out = out, .in = in, .boxes = boxes, .fill = fill});
 }

@@ -75,7 +75,7 @@ FV_INLINE vi without_spare_bytes(vi words, pixel_format format) {
 }
 
 FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *job, size_t picture, int layer,
-                             pixel_format format, bool fills) {
+                           pixel_format format, bool fills) {
     const int32_t width = (int32_t)job->in->width, height = (int32_t)job->in->height;
     const size_t bytes = (size_t)pixel_bytes(format), size = (job->in->count - picture) * picture_bytes(job->in);
     const uint8_t *pixels = picture_at(job->in, picture);
@@ -98,7 +98,9 @@ FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *
                            : read_layer(pixels + offset, size - offset, columns - least, layer, format);
             __builtin_prefetch((const void *)((uintptr_t)(pixels + offset) + ahead));
             words = without_spare_bytes(words, format);
-            if (fills) words = (uint32_t)(source.top + y) < (uint32_t)height ? vi_select(wanted == columns, words, fill) : fill;
+            if (fills)
+                words =
+                    (uint32_t)(source.top + y) < (uint32_t)height ? vi_select(wanted == columns, words, fill) : fill;
             vi_store(patch + y * PATCH + x, words);
         }
     }
@@ -122,8 +124,8 @@ FV_INLINE void gather_pairs(vi *taps, const int32_t *patch, const int32_t *at) {
     taps[1] = vi_permute2(halves[0], halves[1], vi_iota() * 2 + 1);
 }
 
-FV_INLINE void sample_by_gathering(canvas block, const int32_t *restrict patch, box target, mapping m,
-                                   bool perspective, bool nearest, pixel_format format) {
+FV_INLINE void sample_by_gathering(canvas block, const int32_t *restrict patch, box target, mapping m, bool perspective,
+                                   bool nearest, pixel_format format) {
     for (int top = 0; top < target.height; top++)
         for (int left = 0; left < target.width; left += LANES) {
             vf x, y;
@@ -157,8 +159,8 @@ FV_INLINE void permute_rows(vi *taps, const int32_t *row, vi at) {
 /* Unless the picture shrinks much, the source of a 4 × 4 tile lies in an 8 × 8 window, and permuting that is several
  * times faster than gathering. Each pixel lies between an even row and an odd one, so each tap takes one permute.
  * Returns whether every tile did fit. */
-FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, box target, mapping m,
-                                   bool perspective, pixel_format format) {
+FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, box target, mapping m, bool perspective,
+                                   pixel_format format) {
     enum { TILES = BLOCK / TILE };
     if (!perspective && fmaxf(fabsf(m.x[0]) + fabsf(m.x[1]), fabsf(m.y[0]) + fabsf(m.y[1])) > 1.99f) return false;
     float shift_x[TILES * TILES], shift_y[TILES * TILES];
@@ -173,7 +175,8 @@ FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, 
     }
     /* Under an affine map all tiles have one shape about their centres. */
     const vf across = vf_from(vi_iota() % TILE), down = vf_from(vi_iota() / TILE);
-    const vf shape_x = m.x[0] * (across - 1.5f) + m.x[1] * (down - 1.5f), shape_y = m.y[0] * (across - 1.5f) + m.y[1] * (down - 1.5f);
+    const vf shape_x = m.x[0] * (across - 1.5f) + m.x[1] * (down - 1.5f),
+             shape_y = m.y[0] * (across - 1.5f) + m.y[1] * (down - 1.5f);
     vi outside = {0};
     for (int top = 0; top < target.height; top += TILE) {
         vf u = across, v = down + (float)top;
@@ -188,7 +191,8 @@ FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, 
             permute_rows(taps + 2, patch + corners[i] + PATCH, vi_truncate(odd * WINDOW + column));
             __m512i words = (__m512i)blend(taps, x - column, vf_abs(y - 2 * even), format);
             int32_t *to = block.words + (size_t)top * block.pitch + left;
-            __builtin_prefetch((const void *)((uintptr_t)(to + (size_t)i % TILE * block.pitch) + BLOCK * sizeof *to), 1);
+            __builtin_prefetch((const void *)((uintptr_t)(to + (size_t)i % TILE * block.pitch) + BLOCK * sizeof *to),
+                               1);
             _mm_storeu_si128((void *)to, _mm512_castsi512_si128(words));
             _mm_storeu_si128((void *)(to + block.pitch), _mm512_extracti32x4_epi32(words, 1));
             _mm_storeu_si128((void *)(to + 2 * block.pitch), _mm512_extracti32x4_epi32(words, 2));
@@ -208,15 +212,20 @@ FV_INLINE void sample_patch(canvas block, const int32_t *patch, box target, mapp
 }
 
 /* The word at each pixel, read so as never to pass the end of the picture. */
-FV_INLINE vi gather_from_picture(const warp_job *job, const uint8_t *pixels, vi x, vi y, int layer, pixel_format format) {
+FV_INLINE vi gather_from_picture(const warp_job *job, const uint8_t *pixels, vi x, vi y, int layer,
+                                 pixel_format format) {
     const int32_t width = (int32_t)job->in->width, last = (int32_t)fv_max(picture_bytes(job->in), 4) - 4;
-    vi column = onto_row(x, width, job->sampling.border), row = onto_row(y, (int32_t)job->in->height, job->sampling.border);
+    vi column = onto_row(x, width, job->sampling.border),
+       row = onto_row(y, (int32_t)job->in->height, job->sampling.border);
     vi offsets = (row * width + column) * pixel_bytes(format) + 4 * layer, excess = (offsets - last) & (offsets > last);
     vi words = without_spare_bytes((vi)((vu)vi_gather_bytes(pixels, offsets - excess) >> (vu)excess * 8), format);
-    return job->sampling.border == FV_BORDER_CONSTANT ? vi_select((column == x) & (row == y), words, vi_splat(job->fill[layer])) : words;
+    return job->sampling.border == FV_BORDER_CONSTANT
+               ? vi_select((column == x) & (row == y), words, vi_splat(job->fill[layer]))
+               : words;
 }
 
-FV_INLINE void sample_picture(canvas block, const warp_job *job, size_t picture, box target, mapping m, int layer, pixel_format format) {
+FV_INLINE void sample_picture(canvas block, const warp_job *job, size_t picture, box target, mapping m, int layer,
+                              pixel_format format) {
     const uint8_t *pixels = picture_at(job->in, picture);
     uint8_t tiny[4] = {0};
     if (picture_bytes(job->in) < sizeof tiny) pixels = memcpy(tiny, pixels, picture_bytes(job->in));
@@ -231,7 +240,8 @@ FV_INLINE void sample_picture(canvas block, const warp_job *job, size_t picture,
             } else {
                 vf whole_x = vf_floor(x), whole_y = vf_floor(y);
                 for (int k = 0; k < 4; k++)
-                    taps[k] = gather_from_picture(job, pixels, vi_truncate(whole_x) + k % 2, vi_truncate(whole_y) + k / 2, layer, format);
+                    taps[k] = gather_from_picture(job, pixels, vi_truncate(whole_x) + k % 2,
+                                                  vi_truncate(whole_y) + k / 2, layer, format);
                 words = blend(taps, x - whole_x, y - whole_y, format);
             }
             vi_store(block.words + (size_t)top * block.pitch + left, words);
@@ -243,7 +253,8 @@ static bool find_source(box *source, const double *inverse, box target) {
     double low[2] = {INFINITY, INFINITY}, high[2] = {-INFINITY, -INFINITY};
     int in_front = 0;
     for (int corner = 0; corner < 4; corner++) {
-        double u = target.left + corner % 2 * ((target.width - 1) | 3), v = target.top + corner / 2 * ((target.height - 1) | 3);
+        double u = target.left + corner % 2 * ((target.width - 1) | 3),
+               v = target.top + corner / 2 * ((target.height - 1) | 3);
         double scale = 1 / (inverse[6] * u + inverse[7] * v + inverse[8]);
         in_front += scale > 0;
         for (int axis = 0; axis < 2; axis++) {
@@ -276,21 +287,24 @@ static mapping map_between(const double *inverse, box target, box source) {
     return m;
 }
 
-FV_INLINE void warp_block(const warp_job *job, size_t picture, const double *inverse, box target, workspace *work, pixel_format format) {
+FV_INLINE void warp_block(const warp_job *job, size_t picture, const double *inverse, box target, workspace *work,
+                          pixel_format format) {
     box source;
     bool staged = find_source(&source, inverse, target), perspective = inverse[6] != 0 || inverse[7] != 0;
     mapping m = map_between(inverse, target, staged ? source : (box){0});
     const size_t bytes = (size_t)pixel_bytes(format), pitch = job->width * bytes;
     uint8_t *out = job->out + (picture * job->height + (size_t)target.top) * pitch + (size_t)target.left * bytes;
     /* Grey floats are words already, and can go straight to the output wherever no tile would overhang. */
-    const bool direct = format.type == FV_PIXEL_F32 && format.channels == 1 && target.width % LANES == 0 && target.height % TILE == 0;
+    const bool direct =
+        format.type == FV_PIXEL_F32 && format.channels == 1 && target.width % LANES == 0 && target.height % TILE == 0;
     for (int layer = 0; layer < layer_count(format); layer++) {
         canvas block = direct ? (canvas){(int32_t *)out, job->width} : (canvas){work->block[layer], BLOCK};
         if (!staged) {
             sample_picture(block, job, picture, target, m, layer, format);
             continue;
         }
-        if (job->sampling.border == FV_BORDER_CONSTANT) stage_patch(work->patch, source, job, picture, layer, format, true);
+        if (job->sampling.border == FV_BORDER_CONSTANT)
+            stage_patch(work->patch, source, job, picture, layer, format, true);
         else stage_patch(work->patch, source, job, picture, layer, format, false);
         if (job->sampling.nearest) sample_patch(block, work->patch, target, m, perspective, true, format);
         else if (perspective) sample_patch(block, work->patch, target, m, true, false, format);
@@ -299,7 +313,8 @@ FV_INLINE void warp_block(const warp_job *job, size_t picture, const double *inv
     for (int y = 0; y < target.height && !direct; y++, out += pitch)
         for (int x = 0; x < target.width; x += LANES) {
             vi layers[4];
-            for (int layer = 0; layer < layer_count(format); layer++) layers[layer] = vi_load(work->block[layer] + y * BLOCK + x);
+            for (int layer = 0; layer < layer_count(format); layer++)
+                layers[layer] = vi_load(work->block[layer] + y * BLOCK + x);
             __builtin_prefetch((const void *)((uintptr_t)out + (size_t)(x + BLOCK) * bytes), 1);
             write_layers(out + (size_t)x * bytes, layers, (size_t)(target.width - x), format);
         }
@@ -313,7 +328,8 @@ static bool invert(double *inverse, const double *m) {
             inverse[3 * i + j] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
         }
     double determinant = m[0] * inverse[0] + m[1] * inverse[3] + m[2] * inverse[6];
-    double scale = inverse[6] == 0 && inverse[7] == 0 ? inverse[8] : fabs(inverse[6]) + fabs(inverse[7]) + fabs(inverse[8]);
+    double scale =
+        inverse[6] == 0 && inverse[7] == 0 ? inverse[8] : fabs(inverse[6]) + fabs(inverse[7]) + fabs(inverse[8]);
     bool finite = isfinite(determinant) && determinant != 0;
     for (int i = 0; i < 9; i++) finite &= isfinite(inverse[i] /= scale) != 0;
     return finite;
@@ -329,16 +345,20 @@ static fv_status warp_range(const void *argument, size_t begin, size_t end, void
         double inverse[9];
         if (!invert(inverse, job->matrices + 9 * picture)) return FV_INVALID;
         for (size_t left = 0; left < job->width; left += BLOCK) {
-            box target = {(int)left, (int)top, (int)fv_min(BLOCK, job->width - left), (int)fv_min(BLOCK, job->height - top)};
+            box target = {(int)left, (int)top, (int)fv_min(BLOCK, job->width - left),
+                          (int)fv_min(BLOCK, job->height - top)};
             WITH_FORMAT(job->in->type, job->in->channels, warp_block(job, picture, inverse, target, scratch, format));
         }
     }
     return FV_OK;
 }
 
-FV_KERNEL(fv_warp, (void *out, size_t height, size_t width, const fv_images *in, const double *matrices, const fv_sampling *sampling),
+FV_KERNEL(fv_warp,
+          (void *out, size_t height, size_t width, const fv_images *in, const double *matrices,
+           const fv_sampling *sampling),
           (out, height, width, in, matrices, sampling)) {
-    if (!valid_images(in) || !valid_size(height, width, format_of(in)) || sampling->border > FV_BORDER_REFLECT) return FV_INVALID;
+    if (!valid_images(in) || !valid_size(height, width, format_of(in)) || sampling->border > FV_BORDER_REFLECT)
+        return FV_INVALID;
     warp_job job = {out, height, width, in, matrices, *sampling, {0}};
     if (in->type == FV_PIXEL_F32) memcpy(job.fill, sampling->fill, sizeof job.fill);
     else vf_store_u8_n((uint8_t *)job.fill, vf_load_n(sampling->fill, 4), in->channels);

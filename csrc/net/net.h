@@ -24,7 +24,8 @@ fv_status fv_pool_norm_relu(void *out, float *maxima, float *moments, const void
                             const fv_layer *layer);
 
 /* `kept` is the forward call's `maxima` for a pooled layer, and otherwise its `in`. */
-fv_status fv_pool_norm_relu_backward(void *in_gradient, float *bias_gradient, const void *out_gradient, const void *kept,
-                                     const float *moments, const float *bias, float epsilon, const fv_layer *layer);
+fv_status fv_pool_norm_relu_backward(void *in_gradient, float *bias_gradient, const void *out_gradient,
+                                     const void *kept, const float *moments, const float *bias, float epsilon,
+                                     const fv_layer *layer);
 
 #endif

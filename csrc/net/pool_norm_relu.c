@@ -40,17 +40,20 @@ FV_INLINE void store(void *values, size_t at, vf v, bool bfloat16) {
 }
 
 /* One row of output in one vector of channels. `at` is its offset, and `source` that of the input under it. */
-FV_INLINE void run_row(const layer_job *job, float *sums, size_t c, size_t at, size_t source, pass step, bool pooled, bool bfloat16) {
+FV_INLINE void run_row(const layer_job *job, float *sums, size_t c, size_t at, size_t source, pass step, bool pooled,
+                       bool bfloat16) {
     const size_t channels = job->layer.channels, end = at + (job->layer.width >> pooled) * channels;
     const size_t corners[4] = {0, channels, job->layer.width * channels, (job->layer.width + 1) * channels};
-    const vf zero = {0}, mean = step == MEASURE ? zero : vf_load(job->mean + c), gain = vf_load(job->gain + c), bias = vf_load(job->bias + c);
+    const vf zero = {0}, mean = step == MEASURE ? zero : vf_load(job->mean + c), gain = vf_load(job->gain + c),
+             bias = vf_load(job->bias + c);
     const vf mean_gradient = vf_load(job->totals + c), mean_product = vf_load(job->totals + channels + c);
     vf first = zero, second = zero;
     for (; at < end; at += channels, source += channels << pooled) {
         vf x = vf_splat(-INFINITY);
         if (step == MEASURE && pooled) {
 #pragma GCC unroll 4
-            for (int k = 0; k < 4; k++) x = vf_max(x, (vf)(((vi)load(job->in, source + corners[k], bfloat16) & ~3) | k));
+            for (int k = 0; k < 4; k++)
+                x = vf_max(x, (vf)(((vi)load(job->in, source + corners[k], bfloat16) & ~3) | k));
             vf_store(job->maxima + at, x);
         } else {
             x = load(job->kept, at, bfloat16 && !pooled);
@@ -74,7 +77,8 @@ FV_INLINE void run_row(const layer_job *job, float *sums, size_t c, size_t at, s
         gradient = (gradient - mean_gradient - normal * mean_product) * gain;
 #pragma GCC unroll 4
         for (int k = 0; k < 1 + 3 * pooled; k++)
-            store(job->out, source + corners[k], pooled ? vf_select(((vi)x & 3) == k, gradient, zero) : gradient, bfloat16);
+            store(job->out, source + corners[k], pooled ? vf_select(((vi)x & 3) == k, gradient, zero) : gradient,
+                  bfloat16);
     }
     if (step == MEASURE || step == MEASURE_GRADIENT) {
         vf_store(sums + c, vf_load(sums + c) + first);
@@ -83,11 +87,13 @@ FV_INLINE void run_row(const layer_job *job, float *sums, size_t c, size_t at, s
 }
 
 FV_INLINE void run_samples(const layer_job *job, size_t begin, size_t end, pass step, bool pooled, bool bfloat16) {
-    const size_t channels = job->layer.channels, rows = job->layer.height >> pooled, length = (job->layer.width >> pooled) * channels;
+    const size_t channels = job->layer.channels, rows = job->layer.height >> pooled,
+                 length = (job->layer.width >> pooled) * channels;
     for (size_t i = begin; i < end; i++)
         for (size_t row = i * rows; row < (i + 1) * rows; row++)
             for (size_t c = 0; c < channels; c += LANES)
-                run_row(job, job->sums + i * 2 * channels, c, row * length + c, (row * length << 2 * pooled) + c, step, pooled, bfloat16);
+                run_row(job, job->sums + i * 2 * channels, c, row * length + c, (row * length << 2 * pooled) + c, step,
+                        pooled, bfloat16);
 }
 
 FV_INLINE void run_step(const layer_job *job, size_t begin, size_t end, pass step) {
@@ -109,7 +115,9 @@ static fv_status layer_range(const void *argument, size_t begin, size_t end, voi
     return FV_OK;
 }
 
-static size_t outputs_per_channel(const fv_layer *layer) { return layer->count * layer->height * layer->width >> 2 * layer->pooled; }
+static size_t outputs_per_channel(const fv_layer *layer) {
+    return layer->count * layer->height * layer->width >> 2 * layer->pooled;
+}
 
 /* Passes need no scratch, so they cannot fail. The cost is understated because torch's own threads spin on the
  * other cores between its operations, which makes a new thread far dearer than usual. */
@@ -138,12 +146,16 @@ static fv_status allocate(layer_job *job) {
 
 static void set_gain(layer_job *job, const float *moments, float epsilon) {
     job->mean = moments;
-    for (size_t c = 0; c < job->layer.channels; c++) job->gain[c] = 1 / sqrtf(moments[job->layer.channels + c] + epsilon);
+    for (size_t c = 0; c < job->layer.channels; c++)
+        job->gain[c] = 1 / sqrtf(moments[job->layer.channels + c] + epsilon);
 }
 
-FV_KERNEL(fv_pool_norm_relu, (void *out, float *maxima, float *moments, const void *in, const float *bias, float epsilon, const fv_layer *layer),
+FV_KERNEL(fv_pool_norm_relu,
+          (void *out, float *maxima, float *moments, const void *in, const float *bias, float epsilon,
+           const fv_layer *layer),
           (out, maxima, moments, in, bias, epsilon, layer)) {
-    layer_job job = {.layer = *layer, .out = out, .maxima = maxima, .in = in, .kept = layer->pooled ? maxima : in, .bias = bias};
+    layer_job job = {
+        .layer = *layer, .out = out, .maxima = maxima, .in = in, .kept = layer->pooled ? maxima : in, .bias = bias};
     fv_status status = allocate(&job);
     if (status != FV_OK) return status;
     run_pass(&job, MEASURE);
@@ -158,8 +170,8 @@ FV_KERNEL(fv_pool_norm_relu, (void *out, float *maxima, float *moments, const vo
 }
 
 FV_KERNEL(fv_pool_norm_relu_backward,
-          (void *in_gradient, float *bias_gradient, const void *out_gradient, const void *kept, const float *moments, const float *bias,
-           float epsilon, const fv_layer *layer),
+          (void *in_gradient, float *bias_gradient, const void *out_gradient, const void *kept, const float *moments,
+           const float *bias, float epsilon, const fv_layer *layer),
           (in_gradient, bias_gradient, out_gradient, kept, moments, bias, epsilon, layer)) {
     layer_job job = {.layer = *layer, .out = in_gradient, .kept = kept, .gradient = out_gradient, .bias = bias};
     fv_status status = allocate(&job);

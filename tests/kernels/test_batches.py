@@ -24,7 +24,7 @@ def test_without_augmentation_it_is_the_separate_kernels(shape):
 
     batch = picture_batch(images, indices)
     np.testing.assert_allclose(batch[..., 0], contrast, atol=1e-4)
-    np.testing.assert_allclose(batch[..., 1:], (chosen - mean) / deviation.clip(0.02) + mean - 0.5, atol=1e-4)
+    np.testing.assert_allclose(batch[..., 1:], 0.4 * (chosen - mean) / deviation.clip(0.02) + mean - 0.5, atol=1e-4)
     batch = picture_batch(images, indices, features=PictureFeatures(standardize=True, colour=False))
     np.testing.assert_allclose(batch[..., 0], kernels.standardize(contrast), atol=1e-4)
     assert np.isfinite(picture_batch(images, [0, 1, 2, 3, 4], EVERYTHING)).all()
@@ -41,12 +41,21 @@ def test_a_draw_depends_only_on_seed_epoch_and_index(set_threads):
         assert (picture_batch(images, indices, EVERYTHING, **other) != whole).any((1, 2, 3)).all()
 
 
-@pytest.mark.parametrize("change", PictureAugmentation.__struct_fields__)
+@pytest.mark.parametrize("change", sorted(set(PictureAugmentation.__struct_fields__) - {"colourless"}))
 def test_every_copy_of_a_picture_gets_its_own_draw(change):
     copies = pictures(1).repeat(256, axis=0)
     amount = {"rotation": 20, "blur": 1, "erase": 1}.get(change, 0.3)
     batch = picture_batch(copies, np.arange(256), PictureAugmentation(**{change: amount}))
     assert len({sample.tobytes() for sample in batch}) >= 255
+
+
+def test_colourless_samples_keep_their_luma():
+    images, indices = pictures(200), np.arange(200)
+    plain, batch = picture_batch(images, indices), picture_batch(images, indices, PictureAugmentation(colourless=0.3))
+    coloured = batch[..., 1:].any((1, 2, 3))
+    assert 120 < coloured.sum() < 160
+    np.testing.assert_array_equal(batch[coloured], plain[coloured])
+    np.testing.assert_array_equal(batch[..., 0], plain[..., 0])
 
 
 def test_shift_and_rotation_fill_their_ranges():

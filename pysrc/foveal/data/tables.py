@@ -32,9 +32,8 @@ class Table:
 
     def rows(self, *required: str) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row that is not blank, with its line number. The `required` cells must be filled."""
-        reader = csv.reader(
-            islice(_lines(self.path), self.skipped, None), delimiter=self.separator, skipinitialspace=True
-        )
+        lines = islice(_lines(self.path), self.skipped, None)
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
                 if not "".join(cells).strip():

@@ -18,7 +18,7 @@ cdef extern from "foveal.h" nogil:
         pass
     ctypedef struct fv_picture_augmentation:
         float rotation, scale, aspect, shear, shift, perspective
-        float brightness, contrast, saturation, tint, gamma, blur, erase
+        float brightness, contrast, saturation, tint, gamma, blur, erase, colourless
     ctypedef struct fv_picture_features:
         bint local_contrast, standardize, colour
 

@@ -13,8 +13,8 @@ from foveal.kernels.images import checked
 class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How far each random change may go, either way. Zero changes nothing.
 
-    `rotation` is in degrees and `shift` a fraction of the side. `blur` and `erase` are chances. The rest are
-    natural logarithms of the largest factor, so 0.1 is about 10%.
+    `rotation` is in degrees and `shift` a fraction of the side. `blur`, `erase` and `colourless` are chances. The
+    rest are natural logarithms of the largest factor, so 0.1 is about 10%.
     """
 
     rotation: float = 0.0
@@ -30,6 +30,7 @@ class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
     gamma: float = 0.0
     blur: float = 0.0
     erase: float = 0.0
+    colourless: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
@@ -41,7 +42,8 @@ class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
 class PictureFeatures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a network sees: luma after the chosen steps, and with `colour` three more channels.
 
-    Those are RGB, standardised but with the picture's brightness added back, so that black and white stay apart.
+    Those are RGB, standardised to a deviation of 0.4 and with the picture's brightness added back, so that black and
+    white stay apart. They are faint because a network otherwise takes the colour of a scene for a short cut.
     """
 
     local_contrast: bool = True

@@ -11,6 +11,7 @@ from foveal.kernels import PictureFeatures
 LUMA = (0.299, 0.587, 0.114)
 LEAST_SPREAD = 1e-4
 LEAST_COLOUR_DEVIATION = 0.02
+COLOUR_GAIN = 0.4
 
 
 class _Resize(torch.autograd.Function):
@@ -84,4 +85,4 @@ class Features(nn.Module):
         if not self.features.colour:
             return x
         mean, colour = _moments(rgb, LEAST_COLOUR_DEVIATION)
-        return torch.cat([x, colour + (mean - 0.5)], 1)
+        return torch.cat([x, COLOUR_GAIN * colour + (mean - 0.5)], 1)

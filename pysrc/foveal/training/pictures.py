@@ -39,6 +39,7 @@ AUGMENTATION = PictureAugmentation(
     gamma=0.2,
     blur=0.2,
     erase=0.2,
+    colourless=0.5,
 )
 
 # For each effort: the model, the epochs, and the fewest and most samples that a run should see.

@@ -1,0 +1,35 @@
+# Every target sets up what it needs in $(VENV), which takes Python 3.11 or newer and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+NATIVE = setup.py $(wildcard csrc/*.h csrc/*/*.[ch] pysrc/foveal/kernels/*.pyx pysrc/foveal/kernels/*.pxi)
+
+.PHONY: demo test lint bench bench-training
+
+demo: $(VENV)/installed
+	$(BIN)/python examples/digits.py
+
+test: $(VENV)/developing
+	$(BIN)/pytest -q
+
+lint: $(VENV)/developing
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(VENV)/developing
+	$(BIN)/pytest bench
+
+bench-training: $(VENV)/developing
+	$(BIN)/python bench/train_signs.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[all]'
+	touch $@
+
+$(VENV)/developing: pyproject.toml $(NATIVE) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/installed

@@ -1,0 +1,82 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from foveal import FovealError
+from foveal.data.pixels import as_pixels, as_rgb, read_picture
+
+RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
+
+
+def saved(image, format="PNG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    file.seek(0)
+    return file
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP"])
+def test_every_exif_orientation_loads_upright(orientation, format):
+    stored = [RGB, RGB[:, ::-1], RGB[::-1, ::-1], RGB[::-1], RGB.swapaxes(0, 1), np.rot90(RGB)]
+    stored += [RGB[::-1, ::-1].swapaxes(0, 1), np.rot90(RGB, -1)]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = saved(Image.fromarray(stored[orientation - 1]), format, exif=exif, lossless=True)
+    np.testing.assert_array_equal(read_picture(file), RGB)
+    np.testing.assert_array_equal(as_pixels(Image.open(file)), RGB)
+
+
+@pytest.mark.parametrize(("format", "dtype"), [("PNG", "<u2"), ("TIFF", "<u2"), ("TIFF", ">u2"), ("PPM", "<u2")])
+def test_sixteen_bits_are_scaled_not_clipped(format, dtype):
+    ramp = np.arange(256).reshape(16, 16)
+    np.testing.assert_array_equal(
+        read_picture(saved(Image.fromarray((ramp * 257).astype(dtype)), format))[..., 0], ramp
+    )
+
+
+@pytest.mark.parametrize(("mode", "format"), [("P", "PNG"), ("P", "GIF"), ("CMYK", "TIFF"), ("1", "PNG"), ("L", "BMP")])
+def test_other_modes_look_the_same(mode, format):
+    image = Image.fromarray(RGB[:, :6]).convert(mode)
+    np.testing.assert_array_equal(as_rgb(read_picture(saved(image, format))[None], 6)[0], image.convert("RGB"))
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_transparency_shows_white(mode):
+    rgba = Image.fromarray(np.dstack([RGB, RGB[::-1, :, 0]])[:, :6])
+    image = rgba.quantize(8) if mode == "P" else rgba.convert(mode)
+    expected = Image.alpha_composite(Image.new("RGBA", (6, 6), "white"), image.convert("RGBA")).convert("RGB")
+    np.testing.assert_allclose(as_rgb(read_picture(saved(image))[None], 6)[0], np.asarray(expected), atol=1)
+
+
+def giant_png():
+    png = saved(Image.new("L", (1, 1))).read()
+    header = b"IHDR" + struct.pack(">II", 50_000, 50_000) + png[24:29]
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"<html>Not found</html>", "not in a picture format"),
+        (saved(Image.fromarray(RGB)).read()[:90], "truncated"),
+        (saved(Image.fromarray(RGB), "EPS").read(), "EPS files are not read"),
+        (giant_png(), "exceeds limit"),
+    ],
+    ids=["empty", "html", "truncated", "postscript", "giant"],
+)
+def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
+    (tmp_path / "bad.png").write_bytes(content)
+    with pytest.raises(FovealError, match=f"bad.png: .*{cause}"):
+        read_picture(tmp_path / "bad.png")
+
+
+@pytest.mark.parametrize("array", [RGB / 255, RGB[None], RGB.transpose(2, 0, 1), RGB[:0]])
+def test_an_array_that_is_no_picture_is_refused(array):
+    with pytest.raises(FovealError, match="uint8"):
+        as_pixels(array)

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from foveal import FovealError
+from foveal.data.formats import read
+from foveal.data.splits import with_validation
+
+
+def parted(dataset, pattern=None, seed=0):
+    splits = with_validation(dataset, pattern, seed).splits
+    return splits["train"].rows, splits["validation"].rows if "validation" in splits else np.empty(0, int)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), min_size=1, max_size=200), st.booleans())
+def test_every_sample_is_kept_once_and_every_class_trains(samples, grouped):
+    labels, groups = np.transpose(samples)
+    train, validation = parted(read((np.zeros((len(labels), 1, 1), np.uint8), labels, groups if grouped else None)))
+    assert sorted([*train, *validation]) == list(range(len(labels)))
+    assert set(labels[train]) == set(labels)
+    assert not (grouped and set(groups[train]) & set(groups[validation]))
+
+
+def test_each_class_gives_its_share():
+    labels = np.repeat([0, 1, 2], [200, 20, 2])
+    dataset = read((np.zeros((222, 1, 1), np.uint8), labels))
+    assert list(np.bincount(labels[parted(dataset)[1]], minlength=3)) == [20, 2, 0]
+    assert list(parted(dataset)[1]) == list(parted(dataset)[1]) != list(parted(dataset, seed=1)[1])
+
+
+def test_a_pattern_keeps_matching_names_together_across_classes():
+    paths = [f"{label}/camera{i % 10}-{i}.png" for label in "ab" for i in range(100)]
+    dataset = read((paths, [path[0] for path in paths]))
+    for pattern in (r"camera\d", r"(\d)-\d+"):
+        assert len({row % 10 for row in parted(dataset, pattern)[1]}) == 1
+    for pattern, message in (("video", "matches no file"), ("(", "not a regular expression")):
+        with pytest.raises(FovealError, match=message):
+            parted(dataset, pattern)
+
+
+def test_sign_tracks_are_recognised_in_any_folder():
+    paths = [f"{label}/{track:05}_{frame:05}.png" for label in "ab" for track in range(9) for frame in range(30)]
+    train, validation = parted(read((paths, [path[0] for path in paths])))
+    assert len(validation) == 60 and not set(train // 30) & set(validation // 30)
