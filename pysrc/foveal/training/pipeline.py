@@ -85,7 +85,7 @@ def _folder(request: Request, out: Path | None) -> Path:
     if out and out.exists() and not out.is_dir():
         raise FovealError(f"{out} is a file, and --out needs a folder")
     is_path = isinstance(request.data, str | os.PathLike)
-    return out or run.unused_folder(Path(str(request.data)).resolve().name.partition(".")[0] if is_path else "run")
+    return out or run.unused_folder(Path(os.path.abspath(str(request.data))).name.partition(".")[0] if is_path else "run")
 
 
 def _config(request: Request) -> Settings:

@@ -107,7 +107,7 @@ def _sketch_rnn_parts(files: list[WordFile], options: ReadOptions) -> dict[str, 
 
 
 def holds_line_drawings(dataset: Dataset) -> bool:
-    """Whether nearly all of a sample of the pictures are thin, colourless lines on a plain ground."""
+    """Whether nearly all of a sample of the pictures are thin, colourless lines on a plain, colourless ground."""
     split, verdicts = next(iter(dataset.splits.values())), []
     for row in split.rows[np.linspace(0, len(split) - 1, 20).astype(np.int64)].tolist():
         try:
@@ -124,10 +124,12 @@ def _is_line_drawing(picture: Pixels) -> bool:
     planes = picture[::step, ::step].transpose(2, 0, 1).astype(np.float32)
     if len(planes) % 2 == 0:
         planes[:-1] *= planes[-1] / 255
-    difference = planes - np.median(planes, axis=(1, 2), keepdims=True)
+    ground = np.median(planes, axis=(1, 2), keepdims=True)
+    difference = planes - ground
     contrast = np.abs(difference).max(0)
     ink = contrast > contrast.max() / 3
-    if not ink.any() or (contrast < 12).mean() < 0.5:
+    # Without strong ink, the thin lines would be a flat picture's noise.
+    if contrast.max() < 64 or (contrast < 12).mean() < 0.5 or (len(planes) > 2 and np.ptp(ground[:3]) > 48):
         return False
     colour = np.ptp(difference[:3, ink], axis=0).mean() if len(planes) > 2 else 0
     edges = sum(np.count_nonzero(np.diff(ink, axis=axis, prepend=False, append=False)) for axis in (0, 1))
