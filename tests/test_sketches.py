@@ -24,7 +24,7 @@ SHAPES = {
     "triangle": [[[-1, 0, 1, -1], [1, -1, 1, 1]]],
     "zigzag": [[[-1, -0.5, 0, 0.5, 1], [-0.5, 0.5, -0.5, 0.5, -0.5]]],
 }
-QUICKLY = {"epochs": 8, "config": {"model": "doodle", "size": 32, "batch_size": 16}}
+QUICKLY = {"epochs": 8, "config": {"model": "doodle-small", "size": 32, "batch_size": 16}}
 
 
 def drawn(shape, seed):

@@ -164,7 +164,7 @@ def _finite_floats(values: list[float]) -> NDArray[np.float32]:
 
 def _transposed(drawing: Iterable[Iterable[Sized]], index: int) -> list[list[Any]]:
     try:
-        strokes = [list(zip(*stroke, strict=True)) or [(), ()] for stroke in drawing]  # type: ignore[call-overload]
+        strokes = [list(zip(*stroke, strict=True)) or [(), ()] for stroke in drawing]
         if all(2 <= len(stroke) <= 3 for stroke in strokes):
             return strokes
     except (TypeError, ValueError):

@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 
 import pytest
 
@@ -61,6 +62,16 @@ def test_a_cut_gzip_file_and_an_endless_line_are_named(tmp_path):
     (tmp_path / "long.ndjson").write_bytes(b" " * 9_000_000)
     with pytest.raises(FovealError, match="line 1: the line is longer than 8 MB"):
         everything(read_ndjson(tmp_path / "long.ndjson"))
+
+
+def test_reading_needs_little_more_memory_than_the_result(tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BLOCK_BYTES", 1 << 14)
+    (path := tmp_path / "cat.ndjson").write_text(f"{json.dumps([[list(range(50))] * 2])}\n" * 10_000)
+    tracemalloc.start()
+    drawings = Drawings.concatenate(block.drawings for block in read_ndjson(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * drawings.points.nbytes
 
 
 def test_binary_records_hold_the_same_drawings_as_the_csv(real_data, tmp_path):

@@ -41,7 +41,7 @@ def frame_ink(images: Tensor, size: int, pen: float, margin: float) -> Tensor:
 
 
 def rasterize(points: Tensor, size: int, pen: float, margin: float) -> Tensor:
-    """`kernels.rasterize` with `refit` and `merge`, from 0 to 1, on points [N,T,3] as `kernels.sequences` marks them."""
+    """`kernels.rasterize` with `refit` and `merge`, from 0 to 1, on points marked as by `kernels.sequences`."""
     places, marks = points[..., :2], points[..., 2:]
     real = marks > -0.5
     low, high = torch.where(real, places, 3e38).amin(1, True) / 2, torch.where(real, places, -3e38).amax(1, True) / 2

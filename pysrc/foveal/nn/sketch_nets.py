@@ -68,6 +68,7 @@ class SketchNet(nn.Module):
         return self.head(self.dropout(self.blocks(x).mean((2, 3))))
 
 
-register("doodle", "sketch", partial(DoodleNet, 32, [(64, 1), (128, 0)], 384))
+register("doodle-small", "sketch", partial(DoodleNet, 32, [(64, 1), (128, 0)], 384))
+register("doodle", "sketch", partial(DoodleNet, 32, [(64, 1), (160, 1)], 384))
 register("doodle-large", "sketch", partial(DoodleNet, 48, [(96, 2), (192, 1)], 512))
 register("sketch", "sketch", partial(SketchNet, 32, [(64, 0), (128, 0), (128, 1)]))

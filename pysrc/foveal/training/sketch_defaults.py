@@ -22,29 +22,26 @@ class Plan(NamedTuple):
     """A run makes `epochs` passes, or as many as it takes to see from `fewest` to `most` samples."""
 
     model: str
+    size: int
+    pen: float  # as a share of the size: a thin one shows more, and a thick one makes all pictures' pens look alike
     epochs: int
     fewest: int
     most: int
+    muon_rate: float
+    learning_rate: float
+    weight_decay: float
 
 
 FOR_MANY = {
-    "quick": Plan("doodle", 2, 100_000, 2_000_000),
-    "standard": Plan("doodle", 4, 300_000, 10_000_000),
-    "best": Plan("doodle-large", 16, 1_000_000, 100_000_000),
+    "quick": Plan("doodle-small", 32, 1 / 16, 2, 100_000, 2_000_000, 0.05, 0.004, 0.1),
+    "standard": Plan("doodle", 48, 1 / 20, 4, 300_000, 10_000_000, 0.03, 0.003, 0.05),
+    "best": Plan("doodle-large", 48, 1 / 20, 16, 1_000_000, 100_000_000, 0.02, 0.002, 0.05),
 }
 FOR_FEW = {
-    "quick": Plan("sketch", 6, 30_000, 200_000),
-    "standard": Plan("sketch", 15, 110_000, 600_000),
-    "best": Plan("sketch", 60, 400_000, 3_000_000),
+    "quick": Plan("sketch", 64, 3 / 128, 6, 30_000, 200_000, 0.04, 0.006, 0.1),
+    "standard": Plan("sketch", 64, 3 / 128, 15, 110_000, 600_000, 0.04, 0.006, 0.1),
+    "best": Plan("sketch", 64, 3 / 128, 60, 400_000, 3_000_000, 0.025, 0.004, 0.1),
 }
-RATES_FOR_MANY = {
-    "muon_rate": 0.05,
-    "learning_rate": 0.004,
-    "weight_decay": 0.1,
-    "warmup": 0.02,
-    "label_smoothing": 0.05,
-}
-RATES_FOR_FEW = {"muon_rate": 0.1, "learning_rate": 0.006, "weight_decay": 0.15, "warmup": 0.05, "label_smoothing": 0.1}
 
 # At full strength, which a run reaches as it grows long enough to learn its samples by heart.
 JITTER = {"drop": 0.05, "bend": 0.2, "stretch": 0.15, "shear": 0.15, "rotation": 12, "scale": 0.1, "shift": 0.04}
@@ -56,9 +53,11 @@ def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
     train = dataset.splits["train"]
     is_many = len(train) >= MANY * len(dataset.classes)
     plan = (FOR_MANY if is_many else FOR_FEW)[effort]
+    if _is_coarse(train):
+        plan = plan._replace(size=32, pen=3 / 64)
     samples = min(max(plan.epochs * len(train), plan.fewest), plan.most)
     epochs = _whole(chosen, "epochs") or min(max(round(samples / len(train)), 1), MOST_EPOCHS)
-    size = _whole(chosen, "size") or (32 if is_many or _is_coarse(train) else 64)
+    size = _whole(chosen, "size") or plan.size
     strength = min((epochs - 1) / (FULL_JITTER_EPOCHS - 1), 1)
     mirror = epochs >= MIRROR_EPOCHS and survives_mirroring(train)
     jitter = {name: round(reach * strength, 4) for name, reach in JITTER.items()}
@@ -66,12 +65,15 @@ def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
         "model": plan.model,
         "epochs": epochs,
         "batch_size": 384 if len(train) > 100_000 else 128 if len(train) > 10_000 else 64,
-        **(RATES_FOR_MANY if is_many else RATES_FOR_FEW),
+        "muon_rate": plan.muon_rate,
+        "learning_rate": plan.learning_rate,
+        "weight_decay": plan.weight_decay,
+        "warmup": 0.02 if is_many else 0.05,
+        "label_smoothing": 0.05 if is_many else 0.1,
         "size": size,
-        # At 32 pixels this is a marker of 30 on a canvas of 512, so that no pen up to that hides anything.
-        "pen": 2.0 if size <= 32 else 1.5,
-        "margin": size * (1 / 32 + 0.03 * strength),
-        "augmentation": jitter | {"unfinished": 0.27, "mirror": 0.5 * mirror, "pen": 0.08 + 0.12 * strength},
+        "pen": round(max(plan.pen * size, 1), 3),
+        "margin": round(size * (1 / 32 + 0.03 * strength), 3),
+        "augmentation": jitter | {"unfinished": 0.27, "mirror": 0.5 * mirror, "pen": round(0.08 + 0.12 * strength, 4)},
         "both_ways": mirror and not is_many,
     }
 
@@ -83,6 +85,7 @@ def _whole(chosen: Settings, name: str) -> int | None:
 
 
 def _is_coarse(train: Split) -> bool:
+    """Whether the samples are pictures about as small as Google's bitmaps."""
     if isinstance(train.samples, DrawingStore):
         return False
     try:

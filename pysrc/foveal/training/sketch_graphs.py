@@ -113,10 +113,10 @@ def from_points(
     )
 
     def checks() -> Checks:
-        padding = np.tile(np.float32([9, 9, -1]), (len(points), 300, 1))
+        padding = np.tile(np.array([9, 9, -1], np.float32), (len(points), 300, 1))
         padded = np.concatenate([points, padding], axis=1)
         for count, length in [(7, 300), (2, 13), (1, 1)]:
-            rows = padded[:count, :length] * np.float32([512, 512, 1]) + np.float32([700, -30, 0])
+            rows = (padded[:count, :length] * [512, 512, 1] + [700, -30, 0]).astype(np.float32)
             # The kernel rounds to bytes, which a network can notice. So its bitmaps are checked apart from the answers.
             bitmaps = draw(torch.from_numpy(rows))
             agrees = np.abs(bitmaps.numpy() * 255 - view.rasterize(_drawings({"points": rows}))).max() < 0.6

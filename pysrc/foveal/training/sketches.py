@@ -86,7 +86,7 @@ class SketchTask(ClassifierTask[SketchRecipe]):
 
     def build_network(self) -> nn.Module:
         network = builder(self.recipe.model, self.kind)(self.recipe.size, len(self.classes))
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
     def feeder(self, split: Split) -> Feeder:
         draw = bitmaps_of(split.samples, self.view)

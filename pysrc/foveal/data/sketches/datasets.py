@@ -77,7 +77,7 @@ def _parts(found: dict[str, list[WordFile]], suffix: str, options: ReadOptions) 
     if suffix == BITMAPS:
         return {split: bitmap_part(files, options) for split, files in found.items()}
     if suffix == ".npz" and len(found) == 1:
-        return _sketch_rnn_parts(*found.values(), options)
+        return _sketch_rnn_parts(next(iter(found.values())), options)
     if len(found) == 1 and "train" in found:
         found = _split_by_name(found["train"])
     return {split: stroke_part(files, read_blocks, "", options) for split, files in found.items()}

@@ -77,7 +77,7 @@ class _Chooser:
 
     def blocks(self, file: WordFile, blocks: Iterator[Block]) -> Iterator[tuple[Drawings, NDArray[np.int32]]]:
         for drawings, records in blocks:
-            words = [file.word if record.word is None else record.word for record in records]
+            words = [file.word if record.word in (None, "") else record.word for record in records]
             numbers = {word: self.number(word) for word in dict.fromkeys(words)}
             labels = np.array([numbers[word] for word in words], np.int32)
             keep = np.ones(len(labels), bool)
@@ -108,14 +108,14 @@ def stroke_part(
             for file in files:
                 file_starts.append(count)
                 for drawings, labels in chooser.blocks(file, read(file.path)):
-                    out["points"].write(drawings.points)
-                    out["stroke_starts"].write(drawings.stroke_starts[1:] + points)
-                    out["drawing_starts"].write(drawings.drawing_starts[1:] + strokes)
-                    out["times"].write(b"" if drawings.times is None else drawings.times)
-                    out["labels"].write(labels)
+                    out["points"].write(drawings.points.data)
+                    out["stroke_starts"].write((drawings.stroke_starts[1:] + points).data)
+                    out["drawing_starts"].write((drawings.drawing_starts[1:] + strokes).data)
+                    out["times"].write(b"" if drawings.times is None else drawings.times.data)
+                    out["labels"].write(labels.data)
                     points, strokes = points + len(drawings.points), strokes + len(drawings.stroke_starts) - 1
                     count += len(labels)
-                if count == file_starts[-1] and options == ReadOptions(kind=options.kind, group=options.group):
+                if count == file_starts[-1] and not (options.classes or options.per_class or options.recognized_only):
                     raise FovealError(f"{file.path} holds no drawings")
                 progress.update()
             for written in out.values():
@@ -145,7 +145,7 @@ def bitmap_part(files: Sequence[WordFile], options: ReadOptions) -> Part:
         with open(folder / "bitmaps", "wb") as out:
             for bitmaps in arrays:
                 for start in range(0, len(bitmaps), _COPY_ROWS):
-                    out.write(np.ascontiguousarray(bitmaps[start : start + _COPY_ROWS]))
+                    out.write(np.ascontiguousarray(bitmaps[start : start + _COPY_ROWS]).data)
             _sync(out)
 
     folder = cached(f"bitmaps {_choice(files, options)}", [file.path for file in files], build)
