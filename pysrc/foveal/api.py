@@ -1,8 +1,8 @@
-"""train(), evaluate() and export(): each of the commands, as one call."""
+"""Each of the commands, as one call."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,7 +11,8 @@ from foveal.data import formats
 from foveal.data.dataset import ReadOptions
 from foveal.data.formats import Data
 from foveal.errors import FovealError
-from foveal.progress import say
+from foveal.evaluation.chance import near_chance
+from foveal.progress import say, warn
 
 PathLike = str | os.PathLike[str]
 
@@ -33,6 +34,13 @@ def _names(classes: Sequence[object] | str | None) -> tuple[str, ...] | None:
     return None if classes is None else tuple(map(str, classes.split(",") if isinstance(classes, str) else classes))
 
 
+def _page(out: PathLike) -> Path:
+    """A slip such as --report model.onnx must not overwrite that file."""
+    if (path := Path(out)).suffix.lower() not in (".html", ".htm"):
+        raise FovealError(f"the page to write must end in .html, unlike {path}")
+    return path
+
+
 def train(
     data: Data,
     out: PathLike | None = None,
@@ -52,17 +60,26 @@ def train(
     device: str | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    tensorboard: bool = False,
 ) -> Run:
-    """Read `data`, fit a model, export it and score it. The options are those of `foveal train`."""
+    """Read `data`, fit a model, export it, score it and report. The options are those of `foveal train`."""
     extras.require("all", "training")
-    from foveal.training import pipeline
+    if tensorboard:
+        extras.require("tensorboard", "logging for TensorBoard")
+    from foveal.report.model_report import Subject, write_report
+    from foveal.training import pipeline, run
 
     options = _given(model=model, effort=effort, epochs=epochs, seed=seed)
     options["data"] = _given(
         classes=_names(classes), group=group, per_class=per_class, recognized_only=recognized_only or None, kind=kind
     )
-    request = pipeline.Request(data, test, config, options, Path(from_) if from_ else None, device, resume, overwrite)
-    return Run(*pipeline.train(request, Path(out) if out else None))
+    start = Path(from_) if from_ else None
+    request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard)
+    folder, metrics, predictor, dataset, tally = pipeline.train(request, Path(out) if out else None)
+    write_report(Subject(predictor, folder, dataset, metrics["split"], tally, metrics), folder / run.REPORT_FILE)
+    if notice := near_chance(metrics.get(metrics["split"], {})):
+        warn(notice)
+    return Run(folder, metrics, predictor)
 
 
 def evaluate(
@@ -72,15 +89,17 @@ def evaluate(
     classes: Sequence[object] | None = None,
     config: PathLike | None = None,
     curves: PathLike | None = None,
+    report: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """What `foveal eval --json` prints. `model` is a path, to be loaded with `options`, or what `load` gave."""
     is_path = isinstance(model, str | os.PathLike)
     if options and not is_path:
         raise FovealError(f"the model is already loaded; give {next(iter(options))} to foveal.load")
+    page = _page(report) if report else None
     predictor = runtime.load(model, **options) if is_path else model
     if curves:
-        extras.require("all", "plotting")
+        extras.require("plots", "plotting")
         if predictor.kind != "mesh":
             raise FovealError(f"curves are for mesh models, and this is a {predictor.kind} model")
     dataset = formats.read(data, ReadOptions(classes=_names(classes), config=os.fspath(config) if config else None))
@@ -90,7 +109,58 @@ def evaluate(
         from foveal.report.mesh import write_curves
 
         write_curves(cast(Any, tally), Path(curves))
+    if page:
+        from foveal.report.model_report import Subject, write_report
+
+        split = "test" if "test" in dataset.splits else None
+        write_report(Subject(predictor, Path(model) if is_path else None, dataset, split, tally), page)
     return tally.summary()
+
+
+def inspect(
+    data: Data,
+    out: PathLike | None = None,
+    *,
+    classes: Sequence[object] | None = None,
+    per_class: int | None = None,
+    kind: str | None = None,
+    config: PathLike | Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """What `foveal inspect --json` prints. The page is written to `out`, if that is given."""
+    extras.require("all", "inspecting")
+    from foveal.data.survey import survey
+    from foveal.report.data_page import write_data_page
+    from foveal.training import pipeline
+    from foveal.training.recipe import Choices
+    from foveal.yaml_files import convert
+
+    page = _page(out) if out else None
+    reading = {"data": _given(classes=_names(classes), per_class=per_class, kind=kind)}
+    request = pipeline.Request(data, None, config, reading, None, None, resume=False, overwrite=False)
+    choices = convert(settings := pipeline.requested_settings(request), Choices, request.origin)
+    found = survey(formats.read(data, choices.data))
+    if page:
+        task, splits = None, list(found.readable.splits.values())
+        if splits and found.summary["classes"]:  # any split will do to choose a recipe for the page
+            task = pipeline.new_task(request, replace(found.readable, splits={"train": splits[0]}), settings, choices)
+        write_data_page(found, task, page)
+    return found.summary
+
+
+def download(
+    name: str,
+    out: PathLike | None = None,
+    *,
+    words: Sequence[str] | None = None,
+    per_word: int | None = None,
+    mirror: str | None = None,
+) -> Path:
+    """Get gtsrb, quickdraw or tuberlin into a new folder. The options are those of `foveal download`."""
+    extras.require("download", "downloading")
+    from foveal.data import downloads
+
+    downloads.download(name, folder := Path(out or name), _names(words), per_word, mirror)
+    return folder
 
 
 def export(

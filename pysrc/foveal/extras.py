@@ -4,7 +4,14 @@ from importlib.util import find_spec
 
 from foveal.errors import FovealError
 
-_MODULES = {"cpu": ("onnxruntime",), "all": ("onnxruntime", "torch", "onnx", "safetensors", "matplotlib")}
+_MODULES = {
+    "all": ("onnxruntime", "torch", "onnx", "safetensors"),
+    "cpu": ("onnxruntime",),
+    "download": ("pooch", "requests"),
+    "plots": ("matplotlib",),
+    "serve": ("aiohttp",),
+    "tensorboard": ("tensorboard",),
+}
 
 
 def require(extra: str, purpose: str) -> None:

@@ -1,7 +1,14 @@
 """Writing files whole or not at all."""
 
 import os
+from itertools import count
 from pathlib import Path
+
+
+def unused_path(folder: Path, stem: str, suffix: str) -> Path:
+    """Inputs in different folders often share a name, and no earlier result should be overwritten."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return next(path for n in count(1) if not (path := folder / f"{stem}{f'-{n}' * (n > 1)}{suffix}").exists())
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -34,7 +34,7 @@ _Loader.add_implicit_resolver(
 )
 
 
-def _check_extent(content: bytes, path: Path) -> None:
+def _check_extent(content: bytes, path: object) -> None:
     """Walk the parser's events, since building a deep or self-multiplying document is what does the harm."""
     values, sizes = 0, dict[str | None, int]()
     opened: list[tuple[str | None, int]] = []
@@ -52,18 +52,22 @@ def _check_extent(content: bytes, path: Path) -> None:
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
     """The mapping that a file holds."""
-    path = Path(path)
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+        with open(path, "rb") as file:
+            return parse_yaml(file.read(MAX_BYTES + 1), Path(path))
+    except OSError as error:
+        raise FovealError(f"{path}: {error.strerror}") from None
+
+
+def parse_yaml(content: bytes, path: object) -> dict[str, Any]:
+    """`path` stands for the content in messages."""
+    try:
         if len(content) > MAX_BYTES:
             raise FovealError(f"{path}: a YAML file is limited to {MAX_BYTES // 2**20} MB")
         _check_extent(content, path)
         document = yaml.load(content, _Loader)
     except FovealError:
         raise
-    except OSError as error:
-        raise FovealError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise FovealError(f"{path}{line}: not valid YAML: {error.problem}") from None

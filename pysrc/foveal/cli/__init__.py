@@ -2,13 +2,16 @@
 
 import csv
 import errno
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
 import foveal
-from foveal.cli.printing import class_table, echo, echo_json, headline, offset_table
+from foveal import extras
+from foveal.cli.printing import class_table, echo, echo_json, headline, offset_table, survey_text
 from foveal.errors import FovealError
 
 
@@ -81,6 +84,7 @@ def main() -> None:
 @click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda if there is one]")
 @click.option("--resume", is_flag=True, help="Go on with the interrupted run in --out.")
 @click.option("--overwrite", is_flag=True, help="Replace the run in --out.")
+@click.option("--tensorboard", is_flag=True, help="Log the learning curve under RUN/tensorboard.")
 def train(data: str, **options: Any) -> None:
     """Train a model on a folder, file or archive, export it and score it.
 
@@ -93,6 +97,7 @@ def train(data: str, **options: Any) -> None:
         if split in run.metrics:
             echo(f"{split}: {headline(run.metrics[split])}")
     echo(f"model: {run.path / 'model.onnx'}")
+    echo(f"report: {run.path / 'report.html'}")
 
 
 @main.command("eval")
@@ -100,6 +105,7 @@ def train(data: str, **options: Any) -> None:
 @click.argument("data")
 @_classes_option("Score the samples of these classes only.")
 @click.option("--config", metavar="FILE", help="Meshes: the config.yaml that describes DATA.")
+@click.option("--report", metavar="FILE", help="Also write a report, as one .html file.")
 @click.option("--curves", metavar="FOLDER", help="Meshes: write each class's curves there, as PNG and CSV.")
 @_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -124,13 +130,16 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=1, metavar="K", help="Show the K most probable classes.")
 @_classes_option("Choose among these classes only.")
+@click.option("--save", metavar="FOLDER", help="Save each sample there as a picture, with its top five as bars.")
 @click.option("--lens", metavar="FILE", help="Meshes: the lens file.  [default: the one beside each picture]")
 @click.option("--overlay", metavar="FOLDER", help="Meshes: save each frame there with its nodes drawn on it.")
 @click.option("--nodes", is_flag=True, help="Meshes: add every node's pixel and outputs to the JSON.")
 @_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sample.")
 @click.option("--submission", metavar="FILE", help="Sketches: write a Kaggle submission there, in place of printing.")
-def predict(model: str, inputs: tuple[str, ...], as_json: bool, submission: str | None, **options: Any) -> None:
+def predict(
+    model: str, inputs: tuple[str, ...], as_json: bool, submission: str | None, save: str | None, **options: Any
+) -> None:
     """Classify files, or all the files under folders. A bad one is reported, and the rest go on.
 
     \b
@@ -141,6 +150,13 @@ def predict(model: str, inputs: tuple[str, ...], as_json: bool, submission: str 
 
     predictor, failed = foveal.load(model, **_load_options(options)), False
     answers = predictor.answers(inputs, PredictOptions(**options))
+    if save:
+        if predictor.kind == "mesh":
+            raise FovealError("--save is for pictures and sketches; for a mesh, use --overlay")
+        extras.require("plots", "--save")
+        from foveal.report.guess_picture import saving
+
+        answers = saving(answers, Path(save))
     if submission:
         from foveal.runtime.submission import write_submission
 
@@ -174,3 +190,76 @@ def export(model: str, out: str, **options: Any) -> None:
     """
     loading = _load_options(options)
     echo(str(foveal.export(model, out, **options, **loading)))
+
+
+@main.command()
+@click.argument("data")
+@click.option("--out", metavar="FILE", help="The page to write.  [default: DATA's name, with -inspect.html]")
+@_classes_option("Look at these classes only.")
+@click.option("--per-class", type=click.IntRange(1), metavar="N", help="Look at the first N samples of each class.")
+@click.option("--kind", type=click.Choice(["picture", "sketch"]), help="What pictures show.  [default: by their look]")
+@click.option("--config", metavar="FILE", help="Settings in YAML, as for train.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def inspect(data: str, out: str | None, as_json: bool, **options: Any) -> None:
+    """Say what DATA holds and what is wrong with it, and write a page that shows it as training will see it.
+
+    \b
+    Example:
+      foveal inspect gtsrb --out gtsrb.html
+    """
+    out = out or f"{Path(os.path.abspath(data)).stem}-inspect.html"
+    summary = foveal.inspect(data, out, **options)
+    if as_json:
+        echo_json(summary | {"page": out})
+    else:
+        echo(f"{survey_text(summary)}\npage: {out}")
+
+
+@main.command()
+@click.argument("model")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="0 is any free one.  [default: 8000]"
+)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.  [default: this machine only]")
+@click.option("--allow-origin", "origins", multiple=True, metavar="URL", help="Let that site's pages call the API.")
+@click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="Answer under this host name too.")
+@click.option(
+    "--max-megabytes", type=click.IntRange(1), default=16, metavar="N", help="The largest request.  [default: 16]"
+)
+@click.option("--no-browser", is_flag=True, help="Do not open the page.")
+@_mesh_options
+def serve(model: str, host: str, port: int, hosts: tuple[str, ...], no_browser: bool, **options: Any) -> None:
+    """Try MODEL on a page where you draw or drop a picture, and answer a JSON API, until interrupted.
+
+    \b
+    Example:
+      foveal serve runs/signs --port 8080
+    """
+    extras.require("serve", "serving")
+    from foveal.serve import app
+
+    def announce(url: str) -> None:
+        echo(url)
+        if sys.stdout.isatty() and not no_browser:
+            click.launch(url)
+
+    if not host:  # as from an unset shell variable, which would mean every interface
+        raise FovealError("--host is empty")
+    predictor, name = foveal.load(model, **_load_options(options)), Path(os.path.abspath(model)).name
+    app.run(app.make_app(predictor, name, hosts=[host, *hosts], **options), host, port, announce)
+
+
+@main.command()
+@click.argument("name", type=click.Choice(["gtsrb", "quickdraw", "tuberlin"]))
+@click.option("--out", metavar="FOLDER", help="A new folder for it.  [default: its name]")
+@click.option("--words", metavar="A,B", callback=_split_names, help="quickdraw: these words only.  [default: all 345]")
+@click.option("--per-word", type=click.IntRange(1), metavar="N", help="quickdraw: the first N drawings of each word.")
+@click.option("--mirror", metavar="URL", envvar="FOVEAL_MIRROR", help="Get the same files from this folder instead.")
+def download(name: str, **options: Any) -> None:
+    """Get a public data set from its makers, ready for foveal train.
+
+    \b
+    Example:
+      foveal download quickdraw --words cat,house,tree --per-word 2000
+    """
+    echo(str(foveal.download(name, **options)))

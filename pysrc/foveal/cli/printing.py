@@ -40,6 +40,30 @@ def headline(scores: dict[str, Any]) -> str:
     return f"{', '.join(figures)} on {scores['count']:,} {samples}"
 
 
+def survey_text(summary: dict[str, Any]) -> str:
+    """The classes' counts, and under them what was found."""
+    splits, most = summary["splits"], 10
+    rows = [
+        (splits.keys(), "class"),
+        *((map("{:,}".format, n.values()), label) for label, n in summary["classes"].items()),
+    ]
+    lines = ["".join(f"{cell:>13}" for cell in cells) + f"  {label}" for cells, label in rows]
+    lines = [*lines, ""] if summary["classes"] else []
+    lines.append(
+        f"{summary['format']} ({summary['kind']}): " + ", ".join(f"{n:,} {name}" for name, n in splits.items())
+    )
+    lines += [
+        f"{name}: {size['least']:,} to {size['most']:,}, median {size['median']:,}"
+        for name, size in summary["sizes"].items()
+    ]
+    for key in ("unreadable", "duplicates_across_splits", "duplicates_across_classes"):
+        lines.append(f"{key.replace('_', ' ')}: {len(summary[key]):,}")
+        for item in summary[key][:most]:
+            lines.append("  " + (item if isinstance(item, str) else " = ".join(copy["name"] for copy in item[:3])))
+        lines += ["  and more, which --json lists"] * (len(summary[key]) > most)
+    return "\n".join(lines)
+
+
 def offset_table(offsets: dict[str, dict[str, Any]]) -> str:
     """A seeker's scores for each limit of what counts as near."""
     lines = ["".join(f"{name:>11}" for name in ("near", "precision", "recall", "stddev"))]

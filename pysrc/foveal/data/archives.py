@@ -21,11 +21,11 @@ def is_archive(path: Path) -> bool:
 
 
 def unpacked(archive: Path) -> Path:
-    """A folder with the archive's ordinary files. Links are left out, and nothing is written outside it."""
-    return cached("archive", [archive.resolve()], lambda folder: _unpack(archive, folder))
+    return cached("archive", [archive.resolve()], lambda folder: unpack(archive, folder))
 
 
-def _unpack(archive: Path, folder: Path) -> None:
+def unpack(archive: Path, folder: Path) -> None:
+    """The archive's ordinary files. Links are left out, and nothing is written outside `folder`."""
     room = max(ALWAYS_ALLOWED, MAX_EXPANSION * archive.stat().st_size)
 
     def spend(size: int) -> None:

@@ -37,6 +37,8 @@ def _classify(model: Classifier, dataset: Dataset, splits: Sequence[Split]) -> T
             positions = dataset.positions_in(model.classes, split, "the model")
             for start in range(0, len(split), BATCH):
                 rows = split.rows[start : start + BATCH]
-                tally.add(model.probabilities(split.samples.take(rows)), positions[split.labels[rows]])
+                probabilities, labels = model.probabilities(split.samples.take(rows)), positions[split.labels[rows]]
+                tally.add(probabilities, labels)
+                tally.mistakes.add(probabilities, labels, split.samples, rows)
                 progress.update(len(rows))
     return tally

@@ -20,6 +20,8 @@ from foveal.mesh.labels import Classification, Label, Palette, Seeker, classes_o
 from foveal.runtime.mesh import MeshPredictor
 from foveal.runtime.mesh_frame import MeshFrame
 
+EXAMPLES = 4  # frames, spread over the data, that a tally keeps for its report
+
 
 def _mean(values: list[float | None]) -> float | None:
     known = [value for value in values if value is not None]
@@ -43,6 +45,7 @@ class NodeTally(Tally):
         super().__init__(classes)
         self.membership, self.frames, self.strays = membership, 0, Strays()
         self.thresholds = ThresholdCounts(len(classes))
+        self.examples: list[tuple[MeshFrame, LabelledFrame]] = []
 
     def add_frame(self, result: MeshFrame, frame: LabelledFrame) -> None:
         assert frame.codes is not None
@@ -108,7 +111,7 @@ def evaluate(model: MeshPredictor, dataset: Dataset, splits: Sequence[Split]) ->
     model = model.exact()
     flavours = Flavours(model.spec, label, Spotlight() if lit else Ground(), ImageAugmentations())
     tally = SeekerTally(label, model.spec) if isinstance(label, Seeker) else _node_tally(model, label, dataset.name)
-    strays = Strays()
+    strays, spacing = Strays(), sum(map(len, splits)) / EXAMPLES
     for split in splits:
         rows, decoding = split.rows.tolist(), Decoding(cast(Frames, split.samples).sources, flavours)
         for row, frame in zip(rows, decoding.stream(rows, "scoring"), strict=True):
@@ -117,7 +120,10 @@ def evaluate(model: MeshPredictor, dataset: Dataset, splits: Sequence[Split]) ->
                     frame.camera, frame.size, frame.spotlights, np.random.default_rng(row)
                 )
                 if camera:
-                    tally.add_frame(model.predict(frame.image, camera, copy=False), frame)
+                    is_due = tally.frames >= spacing * len(tally.examples)
+                    is_example = is_due and (frame.codes is not None or len(frame.targets) > 0)
+                    tally.add_frame(result := model.predict(frame.image, camera, copy=is_example), frame)
+                    tally.examples += [(result, frame)] * is_example
             except FovealError as error:
                 raise FovealError(f"{frame.name}: {error}") from None
         strays += decoding.strays

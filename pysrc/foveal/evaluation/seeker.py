@@ -30,6 +30,7 @@ class SeekerTally:
         self.hourglass = np.zeros((HOURGLASS_BINS, HOURGLASS_BINS), np.int64)  # [predicted, true], from −1 to 1
         self.errors: list[float] = []  # of each true find, in widths
         self.frames = self.targets = self.finds = 0
+        self.examples: list[tuple[MeshFrame, LabelledFrame]] = []
 
     def add_frame(self, result: MeshFrame, frame: LabelledFrame) -> None:
         height, targets = result.camera.height, self.label.visible(frame.targets, result.camera, frame.size)

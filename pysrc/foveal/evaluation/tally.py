@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveal.classes import Classes
+from foveal.evaluation.mistakes import Mistakes
 
 CONFIDENCE_BINS = 15
 
@@ -20,6 +21,7 @@ class Tally:
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)  # [truth, guess]
         self.ranks = np.zeros(4, np.int64)  # how often the truth came first, second, third or lower
         self.bins = np.zeros((3, CONFIDENCE_BINS))  # by confidence: samples, right answers, summed confidence
+        self.mistakes = Mistakes()
 
     def add(self, probabilities: NDArray[np.float32], labels: NDArray[Any]) -> None:
         guesses, confidence = probabilities.argmax(1), probabilities.max(1)

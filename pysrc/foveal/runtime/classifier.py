@@ -67,6 +67,8 @@ class NamedGuess:
     guess: Guess
     top: int
     key: str | None = None  # the input's own identifier for the sample
+    batch: Any = ()  # the sample is `batch[row]`
+    row: int = 0
 
     def record(self) -> dict[str, Any]:
         predictions = [prediction._asdict() for prediction in self.guess.top(self.top)]

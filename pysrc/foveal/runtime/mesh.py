@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import count
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from foveal.runtime.mesh_frame import MeshFrame, NamedFrame
 from foveal.runtime.mesh_graph import MeshContract, describe, known_layers
 from foveal.runtime.predictor import Answer, PredictOptions, Predictor
 from foveal.runtime.session import Session
+from foveal.saving import unused_path
 from foveal.yaml_files import convert, read_yaml
 
 
@@ -125,21 +125,25 @@ class MeshPredictor(Predictor):
     def answers(self, inputs: Iterable[str], options: PredictOptions) -> Iterator[Answer | FovealError]:
         return Predictor.answers(self.exact(), inputs, options)
 
-    def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedFrame]:
-        image, lens_file = as_pixels(path), options.lens or _lens_beside(Path(path))
-        fields = read_yaml(lens_file)
+    def predict_all(self, image: Any, fields: Mapping[str, Any], lens_file: object) -> list[MeshFrame]:
+        """Given a lens file's keys: one result, or from a spotlight model one for each of the file's targets."""
         cameras = [Camera.parse(fields, lens_file)]
         try:
             if self.contract.orientation == "Spotlight":
                 cameras = [cameras[0].spotlight(point) for point in read_targets(fields, "spotlight/targets", "it")]
-            frames = [self.predict(image, camera) for camera in cameras]
+            return [self.predict(image, camera) for camera in cameras]
         except FovealError as error:
             raise FovealError(f"{lens_file}: {error}") from None
+
+    def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedFrame]:
+        image, lens_file = as_pixels(path), options.lens or _lens_beside(Path(path))
+        frames = self.predict_all(image, read_yaml(lens_file), lens_file)
         for number, frame in enumerate(frames):
             chosen = frame.among(options.classes) if options.classes else frame
             saved = None
             if options.overlay:
-                saved = _unused_name(Path(options.overlay), Path(path).stem + f"-{number + 1}" * (len(frames) > 1))
+                stem = Path(path).stem + f"-{number + 1}" * (len(frames) > 1)
+                saved = unused_path(Path(options.overlay), f"{stem}-overlay", ".png")
                 chosen.overlay(image).save(saved, compress_level=1)
             yield NamedFrame(path, chosen, options.nodes, saved)
 
@@ -152,9 +156,3 @@ def _lens_beside(picture: Path) -> Path:
             if picture.with_name(name).is_file():
                 return picture.with_name(name)
     raise FovealError(f"{picture} has no lens file beside it: add {stems[0]}.yaml, or name one with --lens")
-
-
-def _unused_name(folder: Path, stem: str) -> Path:
-    """Frames in different folders often share a name, and no earlier picture is overwritten."""
-    folder.mkdir(parents=True, exist_ok=True)
-    return next(path for n in count(1) if not (path := folder / f"{stem}-overlay{f'-{n}' * (n > 1)}.png").exists())

@@ -30,7 +30,7 @@ class PictureClassifier(Classifier):
         return picture_suffixes()
 
     def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedGuess]:
-        return [NamedGuess(path, self.predict(path, options.classes), options.top)]
+        return [NamedGuess(path, self.predict(path, options.classes), options.top, batch=[path])]
 
     def _score_one(self, sample: Any) -> Probabilities:
         return self.session.run({"image": as_rgb(as_pixels(sample)[None], self.size)})[0]

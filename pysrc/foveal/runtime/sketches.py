@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
-from itertools import groupby, islice
+from itertools import count, groupby, islice, repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -70,17 +70,18 @@ class SketchClassifier(Classifier):
         return {*picture_suffixes(), *files.READERS, files.BITMAPS, ".gz"}
 
     def answer_file(self, path: str, options: PredictOptions) -> Iterator[NamedGuess]:
-        def guesses() -> Iterator[tuple[Any, Any]]:
+        def guesses() -> Iterator[tuple[Any, Any, Sketches, int]]:
             for sketches, keys in _read(path):
-                yield from zip(self.probabilities(sketches, options.classes), keys, strict=True)
+                yield from zip(self.probabilities(sketches, options.classes), keys, repeat(sketches), count())
 
         rows = guesses()
         first = list(islice(rows, 2))
         if not first:
             raise FovealError(f"{path} holds no drawings")
-        for row, (probabilities, key) in enumerate(item for part in (first, rows) for item in part):
+        for row, (probabilities, key, sketches, place) in enumerate(item for part in (first, rows) for item in part):
             name = path if len(first) == 1 else f"{path}[{row}]"
-            yield NamedGuess(name, Guess(probabilities, self.info), options.top, None if key is None else str(key))
+            guess = Guess(probabilities, self.info)
+            yield NamedGuess(name, guess, options.top, None if key is None else str(key), sketches, place)
 
     def _among(self, probabilities: Probabilities, classes: Iterable[str] | None) -> Probabilities:
         drawn = probabilities.any(-1, keepdims=True)  # the graph gives a blank drawing all zeros

@@ -13,13 +13,14 @@ from foveal.progress import bar, say
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.devices import has_bfloat16, keep_freed_memory
 from foveal.training.task import AnyTask, Feeder
+from foveal.training.tensorboard import Log
 
 SAVE_EVERY = 20.0  # seconds
 CURVE_POINTS = 10  # validations in a run
 
 
 def fit(
-    task: AnyTask, dataset: Dataset, checkpoint: Checkpoint, device: torch.device, save: Callable[[], None]
+    task: AnyTask, dataset: Dataset, checkpoint: Checkpoint, device: torch.device, save: Callable[[], None], log: Log
 ) -> None:
     """Train from wherever `checkpoint` stands to the end of the recipe, calling `save` each time it is updated.
 
@@ -82,6 +83,7 @@ def fit(
                     scores = task.score(_outputs(task, feed_validation, validation.rows, device))
                     point |= {f"validation_{name}": value for name, value in scores.items()}
                 progress.history.append(point)
+                log(progress.step, point)
                 say(_describe(point, recipe.epochs))
             if time.monotonic() - saved > SAVE_EVERY:
                 keep()

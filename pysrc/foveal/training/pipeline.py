@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import torch
@@ -16,6 +16,8 @@ from foveal.data.dataset import Dataset
 from foveal.data.formats import Data
 from foveal.data.splits import with_validation
 from foveal.errors import FovealError
+from foveal.evaluation.seeker import SeekerTally
+from foveal.evaluation.tally import Tally
 from foveal.mesh.config import is_mesh_config
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
@@ -26,6 +28,7 @@ from foveal.training.devices import choose_device
 from foveal.training.loop import fit
 from foveal.training.recipe import Choices, Settings, merged
 from foveal.training.task import AnyTask, ExportOptions
+from foveal.training.tensorboard import curve_log
 from foveal.yaml_files import convert, read_yaml
 
 
@@ -41,6 +44,7 @@ class Request:
     device: str | None
     resume: bool
     overwrite: bool
+    tensorboard: bool = False
 
     @property
     def origin(self) -> str:
@@ -48,13 +52,22 @@ class Request:
         return str(self.config) if isinstance(self.config, str | os.PathLike) else "settings"
 
 
-def train(request: Request, out: Path | None) -> tuple[Path, dict[str, Any], Any]:
-    """The run folder, its metrics and its predictor."""
+class Outcome(NamedTuple):
+    """`tally` is on the split that the metrics name, if any was held out."""
+
+    folder: Path
+    metrics: dict[str, Any]
+    model: Any
+    dataset: Dataset
+    tally: Tally | SeekerTally | None
+
+
+def train(request: Request, out: Path | None) -> Outcome:
     folder, device = _folder(request, out), choose_device(request.device)
     resumed = Checkpoint.load(folder) if request.resume and (folder / CHECKPOINT_FILE).exists() else None
     if not resumed and not request.overwrite:
         run.check_unused(folder)
-    settings = merged(resumed.progress.recipe if resumed else {}, _config(request), request.options)
+    settings = merged(resumed.progress.recipe if resumed else {}, requested_settings(request))
     choices = convert(settings, Choices, request.origin)
     dataset = _read(request, choices)
 
@@ -62,19 +75,24 @@ def train(request: Request, out: Path | None) -> tuple[Path, dict[str, Any], Any
         if resumed:
             task = _resumed_task(resumed, dataset, settings, folder)
         else:
-            task = _new_task(request, dataset, settings, choices)
+            task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
         checkpoint = resumed or run.new_checkpoint(task, dataset)
         parameters = sum(tensor.numel() for tensor in task.network.parameters())
         say(f"Training {task.recipe.model} ({parameters:,} parameters) for {task.recipe.epochs} epochs on {device}")
         with run.claimed(folder):
             if not checkpoint.progress.finished:
-                fit(task, dataset, checkpoint, device, save=lambda: run.save(folder, checkpoint))
+                with curve_log(
+                    folder / "tensorboard" if request.tensorboard else None, checkpoint.progress.step
+                ) as log:
+                    fit(task, dataset, checkpoint, device, lambda: run.save(folder, checkpoint), log)
             run.export_checkpoint(task, checkpoint, folder / runtime.MODEL_FILE, ExportOptions())
             model = runtime.load(folder)
-            metrics = _metrics(model, dataset, checkpoint, parameters)
+            held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
+            tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}
+            metrics = _metrics({name: tally.summary() for name, tally in tallies.items()}, checkpoint, parameters)
             write_atomically(folder / run.METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
-    return folder, metrics, model
+    return Outcome(folder, metrics, model, dataset, tallies.get(metrics["split"]))
 
 
 def _folder(request: Request, out: Path | None) -> Path:
@@ -85,7 +103,13 @@ def _folder(request: Request, out: Path | None) -> Path:
     if out and out.exists() and not out.is_dir():
         raise FovealError(f"{out} is a file, and --out needs a folder")
     is_path = isinstance(request.data, str | os.PathLike)
-    return out or run.unused_folder(Path(os.path.abspath(str(request.data))).name.partition(".")[0] if is_path else "run")
+    return out or run.unused_folder(
+        Path(os.path.abspath(str(request.data))).name.partition(".")[0] if is_path else "run"
+    )
+
+
+def requested_settings(request: Request) -> Settings:
+    return merged(_config(request), request.options)
 
 
 def _config(request: Request) -> Settings:
@@ -126,7 +150,7 @@ def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def _new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
+def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
     kind = task_type(dataset.kind)
     earlier = run.trainable(request.start, dataset) if request.start else None
     if earlier:
@@ -150,10 +174,8 @@ def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, 
     return task
 
 
-def _metrics(model: Any, dataset: Dataset, checkpoint: Checkpoint, parameters: int) -> dict[str, Any]:
+def _metrics(scores: dict[str, dict[str, Any]], checkpoint: Checkpoint, parameters: int) -> dict[str, Any]:
     """The exported model's scores on each held-out split. The top level repeats the test's, or else validation's."""
-    splits = {name: split for name, split in dataset.splits.items() if name != "train"}
-    scores = {name: evaluation.evaluate(model, dataset, [split]).summary() for name, split in splits.items()}
     headline = "test" if "test" in scores else next(iter(scores), None)
     return {
         "format_version": FORMAT_VERSION,

@@ -26,7 +26,8 @@ from foveal.yaml_files import convert
 
 CONFIG_FILE = "config.yaml"
 METRICS_FILE = "metrics.json"
-RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE)
+REPORT_FILE = "report.html"
+RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
 
 
 def unused_folder(name: str) -> Path:
