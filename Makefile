@@ -19,6 +19,7 @@ lint: $(VENV)/developing
 
 bench: $(VENV)/developing
 	$(BIN)/pytest bench
+	$(BIN)/python bench/two_threads.py
 
 bench-training: $(VENV)/developing
 	$(BIN)/python bench/train_signs.py

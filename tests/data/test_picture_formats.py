@@ -88,6 +88,7 @@ TABLES = {
     "tabs": ("image,category\n" + ROWS).replace(",", "\t"),
     "title and blanks": "My pets, 2026\n\n path , label \n,\n" + ROWS.replace("\n", "\n\n").replace(",", ", "),
     "other case": "path,label\n" + ROWS.replace(".png", ".PNG"),
+    "label case": "path,label\n" + ROWS.replace("PNG,cat", "PNG,CAT"),
     "bare names": 'label,note,file\ncat,"x, y",a b.png\ncat,,c.PNG\nchèvre,,d.bmp\n',
 }
 

@@ -2,7 +2,8 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -60,6 +61,12 @@ def _find(path: Path) -> tables.Table | None:
     )
 
 
+def _one_spelling(labels: Sequence[str]) -> list[str]:
+    """Typed words that differ only in case are one class, under its commonest spelling. Single letters stay apart."""
+    commonest = {label.casefold(): label for label, _ in reversed(Counter(labels).most_common())}
+    return [commonest[label.casefold()] if len(label) > 1 else label for label in labels]
+
+
 def read(source: Source, options: ReadOptions) -> Dataset | None:
     found = {name: table for name in source.files(tables.SUFFIXES) if (table := _find(source.root / name))}
     if not found:
@@ -81,5 +88,5 @@ def read(source: Source, options: ReadOptions) -> Dataset | None:
     parts = {}
     for split, cells in rows.items():
         paths, labels, groups = zip(*cells, strict=True)
-        parts[split] = Part.named(PictureFiles(paths), labels, groups if all(groups) else None)
+        parts[split] = Part.named(PictureFiles(paths), _one_spelling(labels), groups if all(groups) else None)
     return assemble("picture", "table of pictures", parts)
