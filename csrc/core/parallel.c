@@ -1,4 +1,4 @@
-/* Threads start and end within each call, so there is no pool to go stale after fork(). */
+/* Each call starts its own threads, so there is no pool to go stale after fork(). */
 #define _GNU_SOURCE
 #include "parallel.h"
 
@@ -42,8 +42,7 @@ typedef struct {
     atomic_int status;
 } queue;
 
-static void *drain(void *argument) {
-    queue *q = argument;
+static void drain(queue *q) {
     void *scratch = NULL;
     fv_status status = q->scratch_bytes && posix_memalign(&scratch, ALIGNMENT, q->scratch_bytes) ? FV_NO_MEMORY : FV_OK;
     while (status == FV_OK) {
@@ -53,7 +52,54 @@ static void *drain(void *argument) {
     }
     if (status != FV_OK) atomic_store(&q->status, status);
     free(scratch);
+}
+
+/* On busy cores, as when torch's threads are spinning, a new thread may not run for a millisecond. So the caller
+ * waits only for helpers that have begun. A late one finds the queue gone, and the last to leave frees the team. */
+typedef struct {
+    pthread_mutex_t lock;
+    pthread_cond_t idle;
+    queue *open;
+    size_t working;
+    atomic_size_t members;
+} team;
+
+static void leave(team *t) {
+    if (atomic_fetch_sub(&t->members, 1) > 1) return;
+    pthread_cond_destroy(&t->idle);
+    pthread_mutex_destroy(&t->lock);
+    free(t);
+}
+
+static void *help(void *argument) {
+    team *t = argument;
+    pthread_mutex_lock(&t->lock);
+    queue *q = t->open;
+    if (q) {
+        t->working++;
+        pthread_mutex_unlock(&t->lock);
+        drain(q);
+        pthread_mutex_lock(&t->lock);
+        if (--t->working == 0) pthread_cond_signal(&t->idle);
+    }
+    pthread_mutex_unlock(&t->lock);
+    leave(t);
     return NULL;
+}
+
+static void drain_together(queue *q, team *t, size_t threads) {
+    *t = (team){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, q, 0, threads};
+    for (size_t i = 1; i < threads; i++) {
+        pthread_t helper;
+        if (pthread_create(&helper, NULL, help, t) == 0) pthread_detach(helper);
+        else atomic_fetch_sub(&t->members, 1);
+    }
+    drain(q);
+    pthread_mutex_lock(&t->lock);
+    t->open = NULL;
+    while (t->working) pthread_cond_wait(&t->idle, &t->lock);
+    pthread_mutex_unlock(&t->lock);
+    leave(t);
 }
 
 fv_status fv_parallel(fv_range_fn *work, const void *job, size_t count, double item_ns, size_t scratch_bytes) {
@@ -65,10 +111,8 @@ fv_status fv_parallel(fv_range_fn *work, const void *job, size_t count, double i
 
     size_t chunks = threads > 1 ? threads * CHUNKS_PER_THREAD : 1;
     queue q = {work, job, count, (count + chunks - 1) / chunks, scratch_bytes, 0, FV_OK};
-    pthread_t helpers[MAX_THREADS];
-    size_t started = 0;
-    while (started + 1 < threads && pthread_create(&helpers[started], NULL, drain, &q) == 0) started++;
-    drain(&q);
-    while (started) pthread_join(helpers[--started], NULL);
+    team *t = threads > 1 ? malloc(sizeof *t) : NULL;
+    if (t) drain_together(&q, t, threads);
+    else drain(&q);
     return (fv_status)atomic_load(&q.status);
 }

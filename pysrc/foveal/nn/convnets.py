@@ -10,25 +10,27 @@ from foveal.nn.registry import register
 
 
 class ConvNet(nn.Module):
-    """Stages of 3×3 blocks of the given widths, each halving the picture, and a linear layer over a 4×4 grid."""
+    """Stages of 3×3 blocks of the given widths, with the picture halved between them.
+
+    The last grid is averaged, not flattened, which leaves the head too few weights to overfit a small data set.
+    """
 
     def __init__(self, stages: Sequence[Sequence[int]], channels: int, size: int, classes: int) -> None:
         super().__init__()
         stages, blocks = list(stages), []
-        while size >> len(stages) > 6:
-            stages.append(stages[-1][-1:])
-        for widths in stages:
-            for i, width in enumerate(widths):
-                pool = i == len(widths) - 1 and size >= 6
+        while size >> len(stages) > 3:  # so that the last stage still sees the whole of a larger picture
+            stages.insert(-1, stages[-2][-1:])
+        for stage, widths in enumerate(stages, 1):
+            for i, width in enumerate(widths, 1):
+                pool = stage < len(stages) and i == len(widths) and size >= 8
                 blocks.append(ConvBlock(channels, width, pool=pool))
                 channels, size = width, size >> pool
         self.blocks = nn.Sequential(*blocks)
-        self.dropout = nn.Dropout(0.2)
-        self.head = nn.Linear(channels * size * size, classes)
+        self.head = nn.Linear(channels, classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.dropout(self.blocks(x).permute(0, 2, 3, 1).flatten(1)))
+        return self.head(self.blocks(x).mean((2, 3)))
 
 
-register("small", "picture", partial(ConvNet, [[16], [32, 32], [64, 64]]))
-register("medium", "picture", partial(ConvNet, [[32], [64, 64], [128, 128]]))
+register("small", "picture", partial(ConvNet, [[16], [32, 32], [64, 64], [128]]))
+register("medium", "picture", partial(ConvNet, [[32], [32, 64], [64, 128], [128, 128]]))

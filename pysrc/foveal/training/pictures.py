@@ -32,11 +32,11 @@ AUGMENTATION = PictureAugmentation(
     shear=0.1,
     shift=0.08,
     perspective=0.08,
-    brightness=0.25,
-    contrast=0.2,
+    brightness=0.35,
+    contrast=0.3,
     saturation=0.2,
     tint=0.05,
-    gamma=0.2,
+    gamma=0.3,
     blur=0.2,
     erase=0.2,
     colourless=0.5,
@@ -44,8 +44,8 @@ AUGMENTATION = PictureAugmentation(
 
 # For each effort: the model, the epochs, and the fewest and most samples that a run should see.
 EFFORTS = {
-    "quick": ("small", 4, 20_000, 1_000_000),
-    "standard": ("medium", 8, 80_000, 4_000_000),
+    "quick": ("small", 3, 20_000, 1_000_000),
+    "standard": ("medium", 10, 80_000, 4_000_000),
     "best": ("medium", 30, 300_000, 20_000_000),
 }
 MOST_EPOCHS = 200
@@ -103,6 +103,9 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             "size": _suitable_size(train),
             "epochs": min(max(round(samples / len(train)), 1), MOST_EPOCHS),
             "batch_size": 128 if len(train) > 5000 else 64,
+            "muon_rate": 0.12,
+            "learning_rate": 0.006,
+            "weight_decay": 0.15,
             "augmentation": msgspec.to_builtins(AUGMENTATION),
         }
 
