@@ -1,4 +1,18 @@
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import http.server
+import itertools
+import json
 import os
+import shutil
+import subprocess
+import sys
+import threading
+import types
+import urllib.parse
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -93,3 +107,118 @@ def shape_folders(tmp_path_factory, shapes, write_folders):
 def shape_run(tmp_path_factory, shape_folders, private_cache):
     """A finished picture run. Tests must not change it."""
     return foveal.train(shape_folders, tmp_path_factory.mktemp("run"), effort="quick", epochs=40, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def write_doodles():
+    """Saves an ndjson file of shaky drawings for each word. Four words have a shape each, and more repeat them."""
+    turn = np.linspace(0, 2 * np.pi, 16)
+    outlines = [
+        [[np.cos(turn), np.sin(turn)]],
+        [[[-1, 1], [-1, 1]], [[-1, 1], [1, -1]]],
+        [[[-1, 0, 1, -1], [1, -1, 1, 1]]],
+        [[[-1, -0.5, 0, 0.5, 1], [-0.5, 0.5, -0.5, 0.5, -0.5]]],
+    ]
+
+    def write(root, words, count, seed=0):
+        root.mkdir(parents=True, exist_ok=True)
+        rng = np.random.default_rng(seed)
+        for word, outline in zip(words, itertools.cycle(outlines)):
+            drawings = [
+                [rng.normal(np.add(stroke, 1.2) * 100, 6).round().tolist() for stroke in outline] for _ in range(count)
+            ]
+            records = [json.dumps({"word": word, "drawing": drawing}) + "\n" for drawing in drawings]
+            (root / f"{word}.ndjson").write_text("".join(records))
+        return root
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def doodle_run(tmp_path_factory, write_doodles, private_cache):
+    """A finished sketch run, one of whose names would be markup to a careless page. Tests must not change it."""
+    data = write_doodles(tmp_path_factory.mktemp("doodles"), ["circle", "<img src=x onerror=alert(1)>"], 30)
+    settings = {"model": "doodle", "size": 32, "batch_size": 16}
+    return foveal.train(data, tmp_path_factory.mktemp("run"), epochs=8, config=settings, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Runs `foveal serve` on a free port for the length of a with block, which gets its address."""
+
+    @contextlib.contextmanager
+    def serve(*arguments):
+        command = [sys.executable, "-m", "foveal", "serve", *map(str, arguments), "--port", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                address = server.stdout.readline().strip()
+                assert address.startswith("http://"), "the server did not start"
+                yield address
+            finally:
+                server.terminate()
+        assert server.returncode == 0
+
+    return serve
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
+    with sync_playwright() as playwright:
+        flags = ["--no-first-run", *(f"--disable-{name}" for name in quiet)]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser):
+    """A tab as wide as a phone. A script's error, a blocked resource or an alert fails the test."""
+    tab, problems = browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True), []
+    tab.on("pageerror", problems.append)
+    tab.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+    tab.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+    yield tab
+    assert not problems and tab.evaluate("document.documentElement.scrollWidth") <= 390
+    tab.close()
+
+
+@pytest.fixture
+def mirror(tmp_path_factory, monkeypatch):
+    """Stands in for every download's makers. `publish` gives a set its archives; those in `cut` break off halfway."""
+    from foveal.data.downloads import ORIGINS
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def copyfile(self, source, destination):
+            name, content = urllib.parse.unquote(self.path[1:]), source.read()
+            state.sent.append(name)
+            with contextlib.suppress(ConnectionError):
+                destination.write(content[: len(content) // 2] if name in state.cut else content)
+
+        def log_message(self, *arguments):
+            pass
+
+    def publish(name, *archives):
+        sums = {}
+        for file, members in zip(ORIGINS[name].archives, archives, strict=True):
+            with zipfile.ZipFile(state.folder / file, "w") as archive:
+                for member, content in members.items():
+                    archive.writestr(member, content)
+            sums[file] = "md5:" + hashlib.md5((state.folder / file).read_bytes()).hexdigest()
+        monkeypatch.setitem(ORIGINS, name, dataclasses.replace(ORIGINS[name], archives=sums))
+
+    state = types.SimpleNamespace(folder=tmp_path_factory.mktemp("mirror"), sent=[], cut=set(), publish=publish)
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Handler, directory=state.folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        state.address = f"http://127.0.0.1:{server.server_port}/"
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.delenv("FOVEAL_MIRROR", raising=False)
+        for name, origin in list(ORIGINS.items()):
+            local = dataclasses.replace(origin, address=state.address, words=state.address + "categories.txt")
+            monkeypatch.setitem(ORIGINS, name, local)
+        yield state
+        server.shutdown()
