@@ -41,7 +41,11 @@ if __name__ == "__main__":
     with multiprocessing.get_context("fork").Pool(2) as pool:
         for name in WORK:
             rounds = [
-                (calls_per_second(name, 1), calls_per_second(name, 2), sum(pool.starmap(calls_per_second, [(name, 1)] * 2, 1)))
+                (
+                    calls_per_second(name, 1),
+                    calls_per_second(name, 2),
+                    sum(pool.starmap(calls_per_second, [(name, 1)] * 2, 1)),
+                )
                 for _ in range(ROUNDS)
             ]
             one, threads, processes = np.max(rounds, axis=0)

@@ -52,10 +52,9 @@ def survey_text(summary: dict[str, Any]) -> str:
     lines.append(
         f"{summary['format']} ({summary['kind']}): " + ", ".join(f"{n:,} {name}" for name, n in splits.items())
     )
-    lines += [
-        f"{name}: {size['least']:,} to {size['most']:,}, median {size['median']:,}"
-        for name, size in summary["sizes"].items()
-    ]
+    for name, size in summary["sizes"].items():
+        spread = f" to {size['most']:,}, median {size['median']:,}" * (size["most"] > size["least"])
+        lines.append(f"{name}: {size['least']:,}{spread}")
     for key in ("unreadable", "duplicates_across_splits", "duplicates_across_classes"):
         lines.append(f"{key.replace('_', ' ')}: {len(summary[key]):,}")
         for item in summary[key][:most]:

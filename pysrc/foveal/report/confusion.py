@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from foveal.report.thumbnails import heat_map
 
 MOST_LABELLED = 20  # rows in the matrix that has names and numbers
-PAIRS = 10
 
 
 class Pair(NamedTuple):
@@ -55,7 +54,7 @@ class Confusion:
         chosen, is_large = self.labelled(mix_ups), len(self.counts) > MOST_LABELLED
         truths, guesses = np.nonzero(self.counts)
         return {
-            "pairs": mix_ups[:PAIRS],
+            "pairs": mix_ups[: max(6, 3 * len(chosen) // 4)],
             "rival": {pair.truth: pair.guess for pair in reversed(mix_ups)},
             "weakest": np.lexsort([self.shares.diagonal(), ~self.counts.any(axis=1)]).tolist(),
             "chosen": chosen,

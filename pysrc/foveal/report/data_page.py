@@ -70,6 +70,7 @@ def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, An
         few = PictureList([cast(Pictures, split.samples).picture(row) for row in rows.tolist()])
     places = np.arange(len(rows))
     feed = task.feeder(Split(few, split.labels[rows], places))
+    # The first channel is luma or ink. Any others are colour, unless augmentation has dropped that.
     plain, *augmented = (feed(places, epoch).inputs[0].float().numpy() for epoch in (None, *range(AUGMENTATIONS)))
     return [
         {
@@ -78,7 +79,7 @@ def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, An
             "pictures": [
                 thumbnail(sample_at(few, i), 96),
                 _stretched(plain[i, :1]),
-                *(_stretched(batch[i, -3:] if batch.shape[1] >= 3 else batch[i, :1]) for batch in augmented),
+                *(_stretched(batch[i, -3:] if np.any(batch[i, 1:]) else batch[i, :1]) for batch in augmented),
             ],
         }
         for i, row in enumerate(rows.tolist())
@@ -87,7 +88,8 @@ def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, An
 
 def _stretched(planes: NDArray[np.float32]) -> str:
     """A network's input [1 or 3, H, W], with its range spread from black to white."""
-    levels = ((planes - planes.min()) * (255 / (np.ptp(planes) or 1))).round().astype(np.uint8)
+    low, high = np.quantile(planes, [0.005, 0.995])
+    levels = ((planes - low) * (255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
     return data_uri(Image.fromarray(levels[0] if len(levels) == 1 else np.dstack(list(levels))))
 
 

@@ -51,8 +51,9 @@ def write_report(subject: Subject, path: Path) -> None:
         sections["calibration"] = _calibration(tally)
     if isinstance(tally, NodeTally | SeekerTally):
         sections |= mesh_sections.sections(tally, subject.dataset)
-        for result, frame in tally.examples[:1]:
-            sections["latency"] = _latency(lambda: model.predict(frame.image, result.camera, copy=False))  # noqa: B023
+        if tally.examples:
+            result, frame = tally.examples[0]
+            sections["latency"] = _latency(lambda: model.predict(frame.image, result.camera, copy=False))
     elif isinstance(model, Classifier):
         sections["mistakes"] = _gallery(tally, model, subject.dataset) if tally else []
         split = next(iter(subject.dataset.splits.values()))
