@@ -110,9 +110,7 @@ def race_rasteriser(race, doodles, work, contender, size, target):
     # Enough drawings, even at 225 pixels, for the batch to be typical and too long for a branch predictor to learn.
     drawings = doodles[: max(BATCH_PIXELS // size**2, 100)]
     draw = RASTERISERS[contender](drawings, size)
-    assert (
-        np.abs(draw() - with_foveal(drawings, size)().astype(float)).mean() < 20
-    )  # OpenCV draws wider than it is asked to
+    assert np.corrcoef(draw().ravel(), with_foveal(drawings, size)().ravel())[0, 1] > 0.75
     race(f"rasterise at {size}, {work}", contender, draw, target=target, items=len(drawings))
 
 

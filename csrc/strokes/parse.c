@@ -87,52 +87,69 @@ static const char *read_number(const parser *p, const char *at, double *value) {
     return at;
 }
 
-/* Nearly every number is a short whole one, of a length that no branch predictor can guess. This reads one of up to
- * seven digits from a little-endian word without branching on that, and gives its length, or 0 for any other number.
+/* Nearly every number is a short whole one, of a length that no branch predictor can guess. So the ends of all the
+ * numbers in a window are found at once, and each is converted as a little-endian word, with no loop over its digits.
  */
-static inline size_t read_short_number(const char *at, uint32_t *value, char *after) {
+enum { WINDOW = 64, WORD = 8 };
+
+/* The next bytes, with digits turned into their values. */
+static inline uint64_t digit_word(const char *at) {
     uint64_t word;
-    memcpy(&word, at, sizeof word);
-    uint64_t digits = word ^ 0x3030303030303030u;
-    uint64_t others = ((digits + 0x7676767676767676u) | digits) & 0x8080808080808080u;
-    if (!others || others & 0x80) return 0;
-    unsigned bits = (unsigned)__builtin_ctzll(others) - 7;
-    *after = (char)(word >> bits);
-    bool needless_zero = ((digits & 0xFF) == 0) & (bits > 8);
-    if (needless_zero | ((*after != ',') & (*after != ']'))) return 0;
-    digits <<= 64 - bits;
+    memcpy(&word, at, WORD);
+    return word ^ 0x3030303030303030u;
+}
+
+/* Bit i is set where byte i of the window is not a digit. A byte past ASCII may also set the bit after its own. */
+static inline uint64_t find_stops(const char *window) {
+    uint64_t stops = 0;
+    for (int i = 0; i < WINDOW; i += WORD) {
+        uint64_t digits = digit_word(window + i), tops = ((digits + 0x7676767676767676u) | digits) & 0x8080808080808080u;
+        stops |= tops * 0x0002040810204081u >> 56 << i;
+    }
+    return stops;
+}
+
+static inline int32_t short_number(const char *at, size_t length) {
+    uint64_t digits = digit_word(at) << 8 * (WORD - length);
     digits = (digits * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FFu;
     digits = (digits * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFFu;
-    *value = (uint32_t)(digits * (1 + (10000ull << 32)) >> 32);
-    return bits / 8;
+    return (int32_t)(digits * (1 + (10000ull << 32)) >> 32);
 }
 
 /* Writes each number, less `origin`, to every `stride`th float. Each takes two bytes, which bounds the room needed. */
-static inline const char *read_list(const parser *p, const char *at, float *to, size_t stride, double origin,
-                                    size_t *count) {
+static inline __attribute__((always_inline)) const char *read_list(const parser *p, const char *at, float *to,
+                                                                   size_t stride, double origin, size_t *count) {
     if (*at != '[') return fail(p, at, "expected a list of numbers: a stroke is [xs, ys] or [xs, ys, times]");
     at = skip_spaces(at + 1);
-    *count = 0;
+    size_t n = *count = 0;
     if (*at == ']') return at + 1;
-    for (size_t n = 0;;) {
-        uint32_t whole;
-        char after;
-        size_t length = p->end - at >= 8 ? read_short_number(at, &whole, &after) : 0;
-        if (length) {
-            to[stride * n++] = (float)((double)whole - origin);
-            at += length + 1;
-        } else {
-            double value;
-            if (!(at = read_number(p, skip_spaces(at), &value))) return NULL;
-            if (fabs(value -= origin) > FLT_MAX) return fail(p, at, "a number is too large");
-            to[stride * n++] = (float)value;
-            at = skip_spaces(at);
-            if (*at != ',' && *at != ']') return fail(p, at, "expected , or ] after a number");
-            after = *at++;
+    for (const char *window = NULL; window != at && p->end - at >= WINDOW + WORD;) {
+        window = at;
+        for (uint64_t stops = find_stops(window); stops; stops &= stops - 1) {
+            const char *stop = window + __builtin_ctzll(stops);
+            size_t length = (size_t)(stop - at);
+            if (length == 0 && *stop == ' ') {
+                at++;
+                continue;
+            }
+            bool needless_zero = (*at == '0') & (length > 1);
+            if ((length - 1 >= WORD) | needless_zero | ((*stop != ',') & (*stop != ']'))) goto any_numbers;
+            to[stride * n++] = (float)(short_number(at, length) - origin);
+            at = stop + 1;
+            if (*stop == ']') return *count = n, at;
         }
-        if (after == ']') return *count = n, at;
-        if (*at == ' ') at++;
     }
+any_numbers:
+    do {
+        double value;
+        if (!(at = read_number(p, skip_spaces(at), &value))) return NULL;
+        if (fabs(value -= origin) > FLT_MAX) return fail(p, at, "a number is too large");
+        to[stride * n++] = (float)value;
+        at = skip_spaces(at);
+        if (*at != ',' && *at != ']') return fail(p, at, "expected , or ] after a number");
+    } while (*at++ == ',');
+    *count = n;
+    return at;
 }
 
 static const char *read_stroke(const parser *p, const char *at, double *first_time) {

@@ -15,6 +15,7 @@ strokes = st.integers(0, 6).flatmap(
     lambda n: st.lists(st.lists(numbers, min_size=n, max_size=n), min_size=2, max_size=3)
 )
 RECORD = b'{"word":"cat","drawing":[[[10,205,3.5e1],[0,-7,1234567],[0,16,33]],[[1],[2],[40]]],"key_id":"7"}'
+PADDING = b" " * 80  # the last bytes of a text take a slower path
 
 
 def assert_same(ours, theirs):
@@ -42,6 +43,12 @@ def test_official_raw_records_match_json(real_data):
     drawings = parse_drawing_lines(text).drawings
     assert_same(drawings, expected)
     assert (drawings.times == expected.times).all()
+
+
+@given(st.lists(st.integers(0, 10).flatmap(lambda digits: st.integers(0, 10**digits)), min_size=30), st.integers(0, 70))
+def test_long_lists_of_whole_numbers(xs, spaces):
+    text = json.dumps([[xs, xs[::-1]]], separators=("," + " " * (spaces % 3) * spaces, ":")).encode() + PADDING
+    assert_same(parse_drawing_lines(text).drawings, Drawings.from_strokes([[[xs, xs[::-1]]]]))
 
 
 def test_bare_drawings_and_clock_times():
@@ -83,7 +90,7 @@ def test_too_many_points():
 @settings(max_examples=400)
 @given(st.integers(24, 82), st.integers(0, 3), st.text('0123456789[],.-e "\xb9', max_size=3))
 def test_damage_is_refused_exactly_when_json_refuses_it(place, cut, inserted):
-    text = RECORD[:place] + inserted.encode("latin-1") + RECORD[place + cut :]
+    text = RECORD[:place] + inserted.encode("latin-1") + RECORD[place + cut :] + PADDING
 
     def outcome(read):
         try:

@@ -199,10 +199,12 @@ def parse_drawing_records(data: bytes) -> Parsed:
 
 
 def _parse(data: bytes, binary: bool) -> Parsed:
-    # The room that strokes.h asks for. Pages that the parser never reaches are never allocated.
+    # The room that strokes.h asks for, mostly never touched. As one piece, malloc hands the same pages out again.
     room = len(data) // 2 + 2
-    points, times, rest = np.empty((room, 2), np.float32), np.empty(room, np.float32), np.empty(len(data), np.uint8)
-    stroke_starts, drawing_starts = np.empty(room // 2 + 2, np.int64), np.empty(room, np.int64)
+    words = np.empty(4 * room, np.int64)
+    points, drawing_starts = words[:room].view(np.float32).reshape(room, 2), words[room : 2 * room]
+    stroke_starts, spare = words[2 * room : 3 * room], words[3 * room :].view(np.float32)
+    times, rest = spare[:room], spare[room:].view(np.uint8)
     point_count, stroke_count, count, timed, rest_length, position, fault = _native.parse_drawings(
         points, times, stroke_starts, drawing_starts, rest, data, binary
     )
