@@ -15,6 +15,9 @@ import foveal
 from foveal import Drawings, FovealError, kernels
 from foveal.cli import main
 from foveal.data import formats
+from foveal.data.pictures import PictureArray
+from foveal.runtime.sketches import SketchInput
+from foveal.training import sketches
 from foveal.training.sketch_defaults import survives_mirroring
 
 TURN = np.linspace(0, 2 * np.pi, 20)
@@ -162,6 +165,16 @@ def test_a_model_trained_on_pictures_takes_strokes(unseen, tmp_path):
     strokes_only = foveal.load(foveal.export(trained.path, tmp_path / "strokes.onnx", input="strokes"))
     for model in (trained.model, strokes_only):
         assert model.probabilities(unseen).argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_bitmaps_too_many_to_frame_at_once_give_the_same_batches(unseen, monkeypatch):
+    samples, view = PictureArray(kernels.rasterize(Drawings.from_strokes(unseen))[..., None]), SketchInput(32, 2, 1)
+    rows, jitter = np.array([2, 0]), kernels.StrokeJitter(rotation=30)
+    expected = sketches.bitmaps_of(samples, view)(indices=rows)
+    monkeypatch.setattr(sketches, "FRAMED_IN_MEMORY", 0)
+    afresh = sketches.bitmaps_of(samples, view)
+    assert (afresh(indices=rows) == expected).all()
+    assert (afresh(indices=rows, jitter=jitter, seed=1, epoch=0) != expected).any()
 
 
 def test_classes_that_mirror_into_each_other_are_not_mirrored():
