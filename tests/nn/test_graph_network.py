@@ -21,7 +21,7 @@ def inputs():
 
 
 def test_the_fused_and_tensor_forms_agree(inputs):
-    network, results = GraphNetwork(PLANS, 6, centre=0.3, gain=4), []
+    network, results = GraphNetwork(PLANS, 6, conditioned=True), []
     for fused in (True, False):
         out = network(*inputs, fused=fused)
         results.append([out, *torch.autograd.grad(out.square().sum(), list(network.parameters()))])
@@ -29,9 +29,9 @@ def test_the_fused_and_tensor_forms_agree(inputs):
 
 
 def test_folded_layers_give_the_networks_answers_and_can_be_trained_on(inputs):
-    network = GraphNetwork(PLANS, 6, centre=0.3, gain=4)
+    network = GraphNetwork(PLANS, 6, conditioned=True)
     with torch.no_grad():
-        np.testing.assert_allclose(Network(network.layers(), 6)(*inputs), network.activate(network(*inputs)), atol=1e-6)
+        np.testing.assert_allclose(Network(network.layers(), 6)(*inputs), network.activate(network(*inputs)), atol=1e-5)
         torch.testing.assert_close(GraphNetwork.of(network.layers(), 6)(*inputs), network(*inputs))
 
 

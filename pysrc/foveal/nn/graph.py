@@ -11,6 +11,8 @@ from foveal.kernels import graph as kernels
 from foveal.kernels.graph import Layer, Links
 from foveal.mesh.structure import LayerPlan
 
+INPUT_CENTRE, INPUT_GAIN, COLOUR_GAIN, TEXTURE_GAIN = 0.3, 4.0, 5.0, 3.0
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda x: x,
     "relu": torch.relu,
@@ -112,15 +114,27 @@ class GraphLayer(nn.Module):
         return weights if self.depthwise is None else self.depthwise.unsqueeze(2) * weights
 
 
+def _conditioned(weights: Tensor, biases: Tensor) -> tuple[Tensor, Tensor]:
+    """A first layer as if its input were centred, with its faint parts amplified.
+
+    Nearly all of a frame's variance is brightness shared by neighbouring nodes. Colour and texture say more, but are
+    so much smaller that plain weights would take most of a short run to grow to them.
+    """
+    weights = INPUT_GAIN * weights
+    weights = weights.mean(1, keepdim=True).lerp(weights, COLOUR_GAIN)
+    weights = weights.mean(0, keepdim=True).lerp(weights, TEXTURE_GAIN)
+    return weights, biases - INPUT_CENTRE * weights.sum((0, 1))
+
+
 class GraphNetwork(nn.Module):
     """From features [N, 3] and neighbours [N, K] to the last layer's values before its activation.
 
-    It learns on (colour − `centre`) × `gain`, which is folded into the first layer.
+    `conditioned` changes how the first layer learns, not what it can compute, and is folded into its weights.
     """
 
-    def __init__(self, plans: Sequence[LayerPlan], degree: int, centre: float = 0.0, gain: float = 1.0) -> None:
+    def __init__(self, plans: Sequence[LayerPlan], degree: int, conditioned: bool = False) -> None:
         super().__init__()
-        self.plans, self.centre, self.gain = list(plans), centre, gain
+        self.plans, self.conditioned = list(plans), conditioned
         widths = [3, *(plan.units for plan in plans)]
         self._chain = [GraphLayer(plan, widths[i], degree) for i, plan in enumerate(plans)]
         self.hidden, self.head = nn.ModuleList(self._chain[:-1]), self._chain[-1]
@@ -138,8 +152,7 @@ class GraphNetwork(nn.Module):
 
     def _folded(self) -> list[tuple[Tensor, Tensor]]:
         folded = [(layer.weights(), layer.bias) for layer in self._chain]
-        weights = folded[0][0] * self.gain
-        return [(weights, folded[0][1] - self.centre * weights.sum((0, 1))), *folded[1:]]
+        return [_conditioned(*folded[0]), *folded[1:]] if self.conditioned else folded
 
     def layers(self) -> list[Layer]:
         """What the runtime and the model files hold."""

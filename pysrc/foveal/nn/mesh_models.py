@@ -15,7 +15,7 @@ def _residual(width: int, dilations: Sequence[int], degree: int, outputs: int, a
         *(LayerPlan(width, "relu", dilation=dilation, kernel_initializer="identity") for dilation in dilations),
         LayerPlan(outputs, activation, kernel_initializer="lecun_normal"),
     ]
-    return GraphNetwork(plans, degree, centre=0.3, gain=4.0)
+    return GraphNetwork(plans, degree, conditioned=True)
 
 
 def _example(degree: int, outputs: int, activation: str) -> GraphNetwork:

@@ -25,7 +25,7 @@ COLOURS = ImageAugmentations(
 # For each effort: the model, and how many frames a run sees if that is between the fewest and most epochs.
 CLASSIFIER_EFFORTS = {
     "quick": ("dilated-small", 2500),
-    "standard": ("dilated", 7500),
+    "standard": ("dilated", 9000),
     "best": ("dilated-large", 30_000),
 }
 SEEKER_EFFORTS = {"quick": ("seeker", 3000), "standard": ("seeker", 7500), "best": ("dilated", 30_000)}
@@ -42,8 +42,8 @@ class MeshRecipe(Recipe, frozen=True, kw_only=True):
     colours: ImageAugmentations = ImageAugmentations()
     layers: tuple[LayerPlan, ...] = ()
     activation: Literal["softmax", "sigmoid"] = "softmax"  # of a named classifier's output
-    gamma: Rate = 2.0
-    balance: Literal["visualmesh", "batch"] | Fraction = 0.5  # a number weighs each class by its rarity to that power
+    gamma: Rate = 1.0
+    balance: Literal["visualmesh", "batch"] | Fraction = 0.4  # a number weighs each class by its rarity to that power
     batches_per_epoch: Count | None = None
     schedule: Static | OneCycle | None = None  # this and the next two are for adam, sgd and ranger
     sync_period: Count = 6
@@ -64,11 +64,13 @@ def default_settings(config: MeshConfig | None, frames: int, effort: Effort, cho
         "model": model,
         "epochs": min(max(round(seen / frames), FEWEST_EPOCHS[effort]), MOST_EPOCHS),
         "batch_size": 2,
-        "muon_rate": 0.005 if chosen.get("layers") else 0.02,  # a published network has much to lose
+        "muon_rate": 0.02,
         "learning_rate": 0.003,
-        "weight_decay": 0.01,
+        "weight_decay": 0.1,
         "warmup": 0.05,
     }
+    if chosen.get("layers"):  # from a model.yaml, whose long training a short run could easily undo
+        settings |= {"learning_rate": 0.001, "muon_rate": 0.003, "weight_decay": 0.0}
     if config is None:
         return settings
 
@@ -94,6 +96,7 @@ def default_settings(config: MeshConfig | None, frames: int, effort: Effort, cho
             "slow_step_size": training.optimiser.slow_step_size,
             "schedule": training.learning_rate,
             "weight_decay": 0.0,
+            "gamma": 2.0,
             "balance": "visualmesh",
         }
     return msgspec.to_builtins(settings)
