@@ -31,15 +31,19 @@ def plain(features, table, weights, biases, activation, dilation):
     return (TORCH_ACTIVATIONS.get(activation) or getattr(torch, activation))(total)
 
 
-def test_published_networks_give_the_golden_probabilities(real_data, isa):
-    root, networks = real_data("visualmesh"), {}
-    for path in root.glob("golden/frame_*.json"):
+@pytest.fixture(scope="session")
+def published(real_data):
+    names = "example/model.yaml", "pretrained/LabNetwork.yaml", "pretrained/WebotsNetwork.yaml"
+    return {name: Network(read_model_yaml(real_data("visualmesh") / name, intersections=6).layers, 6) for name in names}
+
+
+def test_published_networks_give_the_golden_probabilities(real_data, published, isa):
+    paths = list(real_data("visualmesh/golden").glob("frame_*.json"))
+    assert len(paths) == 10
+    for path in paths:
         name, expected = json.loads(path.read_text())["network"], np.load(path.with_suffix(".npz"))
-        if name not in networks:
-            networks[name] = Network(read_model_yaml(root / name, intersections=6).layers, 6)
-        probabilities = networks[name](np.vstack([expected["rgb"], [-1, -1, -1]]), expected["neighbours"])
+        probabilities = published[name](np.vstack([expected["rgb"], [-1, -1, -1]]), expected["neighbours"])
         assert np.abs(probabilities - expected["probabilities"]).max() < 1e-4
-    assert len(networks) == 3
 
 
 @given(

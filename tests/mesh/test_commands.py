@@ -171,7 +171,7 @@ def test_threads_share_a_predictor(trained, data):
 
 def test_a_portable_network_goes_to_model_yaml_and_back(trained, data, tmp_path):
     assert "--model portable" in run("export", trained.path, "--out", tmp_path / "no.yaml", fails=True).stderr
-    first = foveal.train(data, tmp_path / "first", model="portable", epochs=3)
+    first = foveal.train(data, tmp_path / "first", model="portable", epochs=2)
     run("export", first.path, "--out", tmp_path / "model.yaml")
     run("export", tmp_path / "model.yaml", "--out", tmp_path / "again.onnx", "--max-distance", 3)
     for name in ("model.yaml", "again.onnx"):
@@ -227,10 +227,14 @@ def test_a_configs_own_layers_edges_and_shared_colours_are_honoured(data, tmp_pa
 @pytest.mark.parametrize("orientation", ["Ground", "Spotlight"])
 def test_a_seeker_finds_the_balls(data, tmp_path, orientation):
     moved = {"position": {"mean": 0, "stddev": 0.2}} if orientation == "Spotlight" else None
-    config = write_config(tmp_path / "c.yaml", SEEKER, orientation={"type": orientation, "augmentations": moved})
+    sections = {
+        "orientation": {"type": orientation, "augmentations": moved},
+        "dataset": {"training": {"batch_size": 1}},
+    }
+    config = write_config(tmp_path / "c.yaml", SEEKER, **sections)
     if orientation == "Spotlight":
         config.write_text(config.read_text().replace("RING6", "XYGRID6"))
-    seeker = foveal.train(data, tmp_path / "run", config=config, epochs=12)
+    seeker = foveal.train(data, tmp_path / "run", config=config, epochs=14)
     assert (seeker.metrics["found"], seeker.metrics["false_finds"]) == (1, 0)
     assert "objects found 100.00%" in run("eval", seeker.path, data, "--config", config, "--curves", tmp_path).stdout
     (find,) = json.loads(run("predict", seeker.path, data / "testing/image0.jpg", "--json").stdout)["objects"]
