@@ -21,7 +21,7 @@ from foveal.nn.registry import builder
 from foveal.runtime.session import Feeds
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
-from foveal.training.recipe import ClassifierRecipe, Effort, Settings
+from foveal.training.recipe import ClassifierRecipe, Effort, Plan, Settings, chosen_count
 from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
 
 # Colour changes stay mild, because colour may be all that tells two classes apart.
@@ -42,13 +42,11 @@ AUGMENTATION = PictureAugmentation(
     colourless=0.5,
 )
 
-# For each effort: the model, the epochs, and the fewest and most samples that a run should see.
 EFFORTS = {
-    "quick": ("small", 3, 20_000, 1_000_000),
-    "standard": ("medium", 10, 80_000, 4_000_000),
-    "best": ("medium", 30, 300_000, 20_000_000),
+    "quick": Plan("small", 3, 25_000, 1_000_000),
+    "standard": Plan("medium", 10, 100_000, 4_000_000),
+    "best": Plan("medium", 30, 300_000, 20_000_000),
 }
-MOST_EPOCHS = 200
 
 
 class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
@@ -96,16 +94,18 @@ class PictureTask(ClassifierTask[PictureRecipe]):
     @classmethod
     def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
         train = dataset.splits["train"]
-        model, epochs, fewest, most = EFFORTS[effort]
-        samples = min(max(epochs * len(train), fewest), most)
+        plan = EFFORTS[effort]
+        epochs = chosen_count(chosen, "epochs") or plan.epochs_for(len(train))
+        batch_size = chosen_count(chosen, "batch_size") or (128 if len(train) > 5000 else 64)
+        steps = epochs * len(train) / batch_size
         return {
-            "model": model,
+            "model": plan.model,
             "size": _suitable_size(train),
-            "epochs": min(max(round(samples / len(train)), 1), MOST_EPOCHS),
-            "batch_size": 128 if len(train) > 5000 else 64,
-            "muon_rate": 0.12,
-            "learning_rate": 0.006,
-            "weight_decay": 0.15,
+            "epochs": epochs,
+            "batch_size": batch_size,
+            "muon_rate": round(min(2.8 / steps**0.5, 0.15), 4),  # a short run must stride, and a long one may settle
+            "learning_rate": 0.005,
+            "weight_decay": 0.12,
             "augmentation": msgspec.to_builtins(AUGMENTATION),
         }
 

@@ -1,7 +1,7 @@
 """The settings of a run, and merging them from defaults, a file and options."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,8 @@ Count = Annotated[int, Meta(ge=1, le=10**9)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
 Settings = dict[str, Any]
+
+MOST_EPOCHS = 200
 
 
 class Choices(msgspec.Struct, frozen=True, kw_only=True):
@@ -43,6 +45,25 @@ class ClassifierRecipe(Recipe, frozen=True, kw_only=True):
     label_smoothing: Fraction = 0.1
     gamma: Rate = 2.0
     balance: Literal["none", "batch", "classes"] = "none"
+
+
+class Plan(NamedTuple):
+    """An effort makes `epochs` passes, or as many as it takes to see from `fewest` to `most` samples."""
+
+    model: str
+    epochs: int
+    fewest: int
+    most: int
+
+    def epochs_for(self, samples: int) -> int:
+        seen = min(max(self.epochs * samples, self.fewest), self.most)
+        return min(max(round(seen / samples), 1), MOST_EPOCHS)
+
+
+def chosen_count(chosen: Settings, name: str) -> int | None:
+    """The user's value, unless it is one that the recipe is about to refuse."""
+    value = chosen.get(name)
+    return value if isinstance(value, int) and 0 < value <= 10**9 else None
 
 
 def merged(*layers: Mapping[str, Any], _depth: int = 0) -> Settings:
