@@ -113,7 +113,9 @@ def _fetch(url: str, name: str, checksum: str | None = None, *, folder: Path, li
             response.raise_for_status()
             if response.headers.get("Content-Type", "").startswith("text/html"):
                 raise FovealError("the server sent a web page instead")
-            size = None if lines else int(response.headers.get("Content-Length", 0)) or None
+            if not (checksum or response.raw.chunked or "Content-Length" in response.headers):
+                raise FovealError("the server does not say where the file ends, so a cut-off one would go unnoticed")
+            size = 0 if lines else int(response.headers.get("Content-Length", 0))  # to a bar, 0 is unknown
             # With a cap, the rest of the file is never asked for.
             pieces = islice(response.iter_lines(BLOCK), lines) if lines else response.iter_content(BLOCK)
             with bar(name, size, unit="B", unit_scale=True) as progress:

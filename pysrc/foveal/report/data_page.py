@@ -9,7 +9,7 @@ from PIL import Image
 
 from foveal.data.dataset import Dataset, Rows, Samples, Split
 from foveal.data.frames import Decoding, Frames
-from foveal.data.pictures import PictureList, Pictures
+from foveal.data.pictures import PictureFiles, PictureList, Pictures
 from foveal.data.sketches.store import DrawingStore
 from foveal.data.survey import Survey
 from foveal.errors import FovealError
@@ -32,7 +32,7 @@ FAINT = (255, 255, 255, 90)  # a node with nothing to learn
 
 def write_data_page(survey: Survey, task: AnyTask | None, path: Path) -> None:
     """Without a `task` there is nothing readable to show, or for a mesh no config.yaml to say how."""
-    dataset, sections = survey.readable, {}
+    dataset, sections = survey.readable, dict[str, Any]()
     if task:
         split = next(iter(dataset.splits.values()))
         sections = (
@@ -63,10 +63,12 @@ def _chosen_rows(split: Split) -> Rows:
 
 def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, Any]]:
     rows = _chosen_rows(split)
-    few: Samples
+    few: Samples  # a store of their own, or the feeder would first decode the whole split
     if isinstance(split.samples, DrawingStore):
         few = DrawingStore(split.samples.take(rows))
-    else:  # a store of their own, or the feeder would first decode the whole split
+    elif isinstance(split.samples, PictureFiles):
+        few = PictureFiles(split.samples.take(rows))
+    else:
         few = PictureList([cast(Pictures, split.samples).picture(row) for row in rows.tolist()])
     places = np.arange(len(rows))
     feed = task.feeder(Split(few, split.labels[rows], places))

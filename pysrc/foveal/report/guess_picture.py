@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -34,7 +35,7 @@ def _save(answer: NamedGuess, folder: Path) -> Path:
     for place, (label, _, probability) in enumerate(answer.guess.top(BARS)):
         colours = ["#ececf3", "#aeb2c4" if place else "#635bf0"]
         bars.barh(place + 0.22, [1, probability], height=0.2, color=colours)
-        style = {"va": "baseline", "fontsize": 11, "weight": "normal" if place else "bold", "parse_math": False}
+        style: dict[str, Any] = {"fontsize": 11, "weight": "normal" if place else "bold", "parse_math": False}
         bars.text(0, place - 0.02, textwrap.fill(_printable(label), 34, max_lines=1, placeholder="…"), **style)
         bars.text(1, place - 0.02, f"{probability:.1%}", ha="right", **style)
     if answer.guess.blank:

@@ -37,6 +37,10 @@ def picture_of(sample: Any, side: int = SIDE) -> Image.Image:
     """A drawing or a picture, on white and no larger than `side`."""
     if isinstance(sample, Drawings):
         return Image.fromarray(255 - kernels.rasterize(sample, side, pen=side / 64, margin=side / 12, refit=True)[0])
+    if isinstance(sample, str):  # a file that has been read once already, so it is sound
+        with Image.open(sample) as image:
+            image.draft(None, (side, side))  # a large JPEG decodes several times sooner at a fraction of its size
+            return picture_of(image, side)
     pixels = as_pixels(sample)
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     picture.thumbnail((side, side))

@@ -21,7 +21,7 @@ async function ask(request) {
   while (waiting) {
     const [{ query = "", ...content }, asked, start] = [waiting, generation, performance.now()];
     waiting = null;
-    const answer = await fetch(`api/predict?${query}`, { method: "POST", ...content })
+    const answer = await fetch(`api/predict?top=${innerWidth < 760 ? 5 : 7}&${query}`, { method: "POST", ...content })
       .then((response) => response.json())
       .catch(() => ({ error: "The server does not answer, or the file is too large." }));
     if (asked === generation) show(answer, performance.now() - start);
