@@ -61,9 +61,9 @@ def write_picture(path, _):
     picture.save(path)
 
 
-def write_frames(name, path, desk):
-    """Two frames of each split of a real set."""
-    source = desk.fixture("real_data")(name)
+def write_frames(path, desk):
+    """Two frames of each split of CamVid."""
+    source = desk.fixture("real_data")("camvid")
     for split in ("training", "validation", "testing"):
         (path / split).mkdir(parents=True)
         for lens in sorted((source / split).glob("lens*"))[:2]:
@@ -84,8 +84,8 @@ STAND_INS = {
     "gtsrb": write_signs,
     "my-pictures": lambda path, desk: desk.fixture("write_folders")(path, *desk.fixture("shapes")(4)),
     "quickdraw": lambda path, desk: desk.fixture("write_doodles")(path, WORDS, 6),
-    "camvid": partial(write_frames, "camvid"),
-    "seeker": partial(write_frames, "seeker"),
+    "camvid": write_frames,
+    "frames": write_frames,
     "runs/signs": partial(trained_on, "gtsrb"),
     "runs/mine": partial(trained_on, "my-pictures"),
     "runs/doodles": partial(trained_on, "quickdraw"),

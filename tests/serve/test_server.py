@@ -73,6 +73,12 @@ def test_the_api_answers_as_the_library_does(sketches, doodle_run):
     assert chosen["predictions"] == [{"label": "circle", "id": 1, "probability": 1}]
 
 
+def test_a_model_of_strokes_takes_no_pictures(serving, doodle_run, tmp_path):
+    with serving(foveal.export(doodle_run.path, tmp_path / "strokes.onnx", input="strokes")) as url:
+        assert send(url, json={"drawing": CIRCLE}).json()["predictions"][0]["label"] == "circle"
+        assert "only drawings" in send(url, data=encoded(Image.new("L", (9, 9)))).json()["error"]
+
+
 def test_pictures_come_raw_or_in_a_form_and_can_be_cropped(pictures, ring_and_disc):
     file = encoded(Image.fromarray(ring_and_disc), "ppm")
     left = send(pictures, data=file, params={"crop": "0,0,24,24", "top": 1}).json()
