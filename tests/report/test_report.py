@@ -64,9 +64,10 @@ def test_many_classes_get_an_excerpt_and_an_overview(write_doodles, tmp_path, pa
     ("name", "title"), [("camvid", "Each class against the rest"), ("seeker", "Predicted against true")]
 )
 def test_mesh_reports_show_frames(real_data, tmp_path, name, title):
-    run = foveal.train(real_data(name), tmp_path, effort="quick", epochs=1, per_class=2, device="cpu")
+    frames = real_data(name) / "validation"
+    run = foveal.train(frames, tmp_path, test=frames, effort="quick", epochs=1, per_class=3, device="cpu")
     text = (run.path / "report.html").read_text()
-    assert title in text and "Predicted: testing/lens" in text and "data:image/jpeg" in text
+    assert title in text and "Predicted: lens" in text and "data:image/jpeg" in text
 
 
 def test_confused_classes_are_put_side_by_side():
