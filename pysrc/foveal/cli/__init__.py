@@ -4,8 +4,9 @@ import csv
 import errno
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -13,6 +14,8 @@ import foveal
 from foveal import extras
 from foveal.cli.printing import class_table, echo, echo_json, headline, offset_table, survey_text
 from foveal.errors import FovealError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class _Commands(click.Group):
@@ -32,7 +35,7 @@ def _split_names(_context: click.Context, _option: click.Parameter, text: str | 
     return None if text is None else [name for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
-def _classes_option(purpose: str) -> Any:
+def _classes_option(purpose: str) -> Callable[[Command], Command]:
     return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
 
 
