@@ -14,6 +14,8 @@ from foveal.errors import FovealError
 def canonical(name: object) -> str:
     """One spelling per name: macOS decomposes accents, and 00007 and 7.0 are the number 7."""
     text = unicodedata.normalize("NFC", str(name)).strip()
+    if not text.isprintable():  # the bytes of a file name that is not UTF-8 could be stored in no model
+        text = text.encode(errors="backslashreplace").decode().replace("\\udc", "\\x")
     number = re.fullmatch(r"0*([0-9]+)(?:\.0+)?", text)
     return number[1] if number else text
 

@@ -1,8 +1,12 @@
 """Writing files whole or not at all."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+CHECKPOINT_FILE = "checkpoint.safetensors"  # the first file of a run folder, and the mark of one
 
 
 def unused_path(folder: Path, stem: str, suffix: str) -> Path:
@@ -13,14 +17,35 @@ def unused_path(folder: Path, stem: str, suffix: str) -> Path:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds either what it held before or all of `content`."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        path.write_bytes(content)
+        return
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         with open(partial, "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        os.replace(partial, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """What writers of `path` left when they were killed."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def lockable(folder: Path) -> Iterator[int]:
+    """A handle on the folder, for `flock`. A lock ends with the block, or with the process however that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)

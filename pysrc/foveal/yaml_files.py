@@ -73,6 +73,8 @@ def parse_yaml(content: bytes, path: object) -> dict[str, Any]:
         raise FovealError(f"{path}{line}: not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise FovealError(f"{path}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except (LookupError, AttributeError, TypeError, OverflowError):  # PyYAML trusts a tag such as !!int
+        raise FovealError(f"{path}: not valid YAML: a value does not fit its type") from None
     if not isinstance(document, dict):
         raise FovealError(f"{path}: {'is empty' if document is None else 'must hold keys with values'}")
     return document

@@ -44,3 +44,16 @@ def test_two_builders_can_race(source):
         copy_of(source)
 
     assert (cached("copy", [source], overtaken) / "copy").read_text() == "one"
+
+
+def test_scratch_is_cleared_once_its_builder_is_gone_and_no_sooner(source):
+    def beside_another(folder):
+        (folder / "copy").write_text("mine")
+        abandoned.append(folder.parent.with_name("killed"))
+        abandoned[0].mkdir()
+        copy_of(source, "another")
+
+    abandoned = []
+    assert (cached("copy", [source], beside_another) / "copy").read_text() == "mine"
+    copy_of(source, "a third")
+    assert not abandoned[0].exists()

@@ -68,7 +68,7 @@ def test_classes_can_be_chosen(tmp_path):
 
 def test_a_link_to_its_own_parent_is_refused(tmp_path):
     (write(tmp_path, FILES) / "cat/loop").symlink_to(tmp_path)
-    with pytest.raises(FovealError, match="loop is a link"):
+    with pytest.raises(FovealError, match="loop: it is a link"):
         read(tmp_path)
 
 

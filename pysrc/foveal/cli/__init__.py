@@ -28,6 +28,8 @@ class _Commands(click.Group):
             if error.errno == errno.EPIPE:
                 raise  # click ends quietly when the reader of a pipe has gone
             echo(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}", err=True)
+        except MemoryError:
+            echo("Error: out of memory; use fewer or smaller samples, or a smaller batch_size", err=True)
         raise SystemExit(1)
 
 

@@ -1,19 +1,22 @@
 """Unpacking zip and tar archives into the cache."""
 
-import lzma
+import errno
 import tarfile
 import zipfile
-import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Self
 
 from foveal.data.cache import cached
 from foveal.errors import FovealError
+from foveal.progress import warn
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 MAX_EXPANSION = 200  # times the archive's own size
 ALWAYS_ALLOWED = 256 << 20
 ENTRY_COST = 4096  # even an empty file takes a block
+_FAULTS_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EIO)
 
 
 def is_archive(path: Path) -> bool:
@@ -42,13 +45,42 @@ def unpack(archive: Path, folder: Path) -> None:
                     entry.filename = _as_written(entry)
                 zipped.extractall(folder)
         else:
-            with tarfile.open(archive) as tarred:
-                for member in tarred:
-                    spend(member.size)
-                    if member.isfile() or member.isdir():
-                        tarred.extract(member, folder, set_attrs=False, filter="data")
-    except (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError) as error:
-        raise FovealError(f"{archive} cannot be unpacked: {str(error).splitlines()[0].rstrip(':')}") from None
+            _untar(archive, folder, spend)
+    except FovealError:
+        raise
+    except Exception as error:  # a damaged archive can raise anything, OSError too
+        if isinstance(error, OSError) and error.errno in _FAULTS_OF_THE_DISK:
+            raise
+        cause = str(error).partition("\n")[0].rstrip(":") or "it is cut short"
+        raise FovealError(f"{archive} cannot be unpacked: {cause}") from None
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """tarfile takes a damaged or missing header for the end of the archive, and drops the rest without a word."""
+
+    @classmethod
+    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Self:
+        try:
+            return super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError:
+            if buf == bytes(tarfile.BLOCKSIZE):  # the true end
+                raise
+            raise tarfile.ReadError("it is cut short or damaged") from None
+
+
+def _untar(archive: Path, folder: Path, spend: Callable[[int], None]) -> None:
+    links = []
+    with tarfile.open(archive, tarinfo=_WholeHeader) as tarred:
+        for member in tarred:
+            spend(max(member.size, 0))
+            if member.isfile() or member.isdir():
+                tarred.extract(member, folder, set_attrs=False, filter="data")
+            else:
+                links.append(member.name)
+        while tarred.fileobj and (padding := tarred.fileobj.read(1 << 20)):  # gzip checks its sum only at the very end
+            spend(len(padding))
+    if links:
+        warn(f"{archive}: ignoring {len(links):,} links, such as {links[0]}; unpack it yourself to use them")
 
 
 def _as_written(entry: zipfile.ZipInfo) -> str:

@@ -4,8 +4,12 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, flock
 from pathlib import Path
+
+from foveal.saving import lockable
 
 CACHE_VERSION = 1
 
@@ -35,17 +39,36 @@ def cached(what: str, files: Iterable[str | Path], build: Callable[[Path], None]
     if entry.is_dir():
         return entry
 
-    family.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=family) as scratch:
-        partial = Path(scratch, "entry")
-        partial.mkdir()
+    with _scratch() as scratch:
+        (partial := Path(scratch, "entry")).mkdir()
         build(partial)
+        family.mkdir(exist_ok=True)
         try:
             partial.rename(entry)
         except OSError:
             if not entry.is_dir():  # otherwise another process got there first
                 raise
-    for stale in family.glob("[!.]*"):
+    for stale in family.iterdir():
         if stale != entry:
             shutil.rmtree(stale, ignore_errors=True)
     return entry
+
+
+@contextmanager
+def _scratch() -> Iterator[str]:
+    """Builders share a lock on their scratch space, so whatever one finds there when alone was left by a killed one."""
+    space = cache_root() / f".partial-{os.uname().nodename}"  # a lock may not be seen from another machine
+    with lockable(space) as handle:
+        with suppress(OSError):  # another is building, or the file system has no locks
+            flock(handle, LOCK_EX | LOCK_NB)
+            for abandoned in space.iterdir():
+                shutil.rmtree(abandoned, ignore_errors=True)
+        with suppress(OSError):
+            flock(handle, LOCK_SH)
+        try:
+            with tempfile.TemporaryDirectory(dir=space) as scratch:
+                yield scratch
+        except OSError as error:
+            if error.errno and not error.filename:  # a failed write does not say which disk is full
+                error.filename = str(cache_root())
+            raise

@@ -1,7 +1,7 @@
 """A folder of pictures for each class, perhaps within train, validation and test folders."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.pictures import PictureFiles
 from foveal.data.pixels import picture_suffixes
-from foveal.data.source import Source
+from foveal.data.source import NOTES, Source, split_named, suffix_of
 from foveal.progress import warn
 
 
@@ -19,9 +19,30 @@ def class_files(source: Source, suffixes: Container[str]) -> tuple[list[str], li
     paths = [os.path.join(source.root, name, file) for name, files in found.items() for file in files]
     if not paths:
         return None
+    _warn_of_surprises(source, suffixes, found)
+    return paths, list(found), np.repeat(np.arange(len(found)), [len(files) for files in found.values()])
+
+
+def companions(entries: Iterable[str], samples: Iterable[str]) -> set[str]:
+    """Those named after a sample, as a.json and a.jpg.json are after a.jpg. They are notes on it, or a second form."""
+    names = {name for sample in samples for name in (sample, os.path.splitext(sample)[0])}
+    return {entry for entry in entries if os.path.splitext(entry)[0] in names}
+
+
+def _warn_of_surprises(source: Source, suffixes: Container[str], found: dict[str, list[str]]) -> None:
     if loose := source.files(suffixes):
         warn(f"{source.root}: ignoring {len(loose):,} files that are in no class folder, such as {loose[0]}")
-    return paths, list(found), np.repeat(np.arange(len(found)), [len(files) for files in found.values()])
+    strays, nested, notes = [], [], NOTES - {""}  # a picture saved from the web may have no suffix
+    for name, folder in source.folders.items():
+        unused = set(folder.entries).difference(found[name])
+        if others := {entry for entry in unused if entry[-1] != "/" and suffix_of(entry) not in notes}:
+            strays += [f"{name}/{entry}" for entry in sorted(others - companions(others, found[name]))]
+        nested += [(name, inner) for inner in folder.folders if split_named(name) or split_named(inner)]
+    if strays:
+        warn(f"{source.root}: ignoring {len(strays):,} files of other types in the class folders, such as {strays[0]}")
+    if nested:
+        name, inner = nested[0]
+        warn(f"{source.root}: taking {name}/{inner} for samples of the class {name!r}, and not for part of a split")
 
 
 def _read_part(source: Source) -> Part | None:

@@ -17,6 +17,7 @@ from foveal.data.pictures import PictureArray, PictureFiles
 from foveal.data.pixels import as_batch
 from foveal.data.source import Source, split_named
 from foveal.errors import FovealError
+from foveal.progress import warn
 
 SIGNS = (
     "Speed limit (20km/h)",
@@ -127,7 +128,17 @@ def _official(source: Source) -> dict[str, Part]:
             listings["test"] = _listing(table, source, next(iter(final), None))
     if _annotations(source) and not listings and (missing := _missing_test(source)):
         raise FovealError(missing)
+    _warn_of_unlisted(source, listings)
     return _as_parts(listings)
+
+
+def _warn_of_unlisted(source: Source, listings: dict[str, Listing]) -> None:
+    """A class's table may be lost or cut short. The test pictures, which have no track, are reported elsewhere."""
+    frames = [entry for entry in source.entries if entry.endswith(".ppm") and entry[-10:-9] == "_"]
+    if "train" in listings and len(frames) > sum(len(listings.get(split, ())) for split in ("train", "validation")):
+        listed = {path for listing in listings.values() for path, _ in listing}
+        if unlisted := [entry for entry in frames if os.path.join(source.root, entry) not in listed]:
+            warn(f"{source.root}: ignoring {len(unlisted):,} pictures that no GT table lists, such as {unlisted[0]}")
 
 
 def _kaggle(source: Source) -> dict[str, Part]:

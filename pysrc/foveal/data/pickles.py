@@ -6,7 +6,8 @@ So the pickle builds inert stand-ins, and the arrays are made from those afterwa
 
 import pickle
 import re
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
@@ -33,7 +34,26 @@ def _as_bytes(raw: Any = b"", _encoding: str = "latin1") -> bytes:
     return raw.encode("latin1") if isinstance(raw, str) else bytes(memoryview(raw))
 
 
-class _ArraysOnly(pickle.Unpickler):
+def _listing(load_tuple: Callable[[Any], None]) -> Callable[[Any], None]:
+    def load_list(unpickler: Any) -> None:
+        load_tuple(unpickler)
+        unpickler.stack[-1] = list(unpickler.stack[-1])
+
+    return load_list
+
+
+class _ArraysOnly(pickle._Unpickler):
+    """The unpickler in Python, because one damaged index makes the one in C fill gigabytes with its memo.
+
+    A bytearray is read as bytes, which are not filled before they are read. Tuples are read as lists, which cannot be
+    keys: hashing a deeply nested one would overflow the stack.
+    """
+
+    dispatch: ClassVar[dict[int, Callable[[Any], None]]] = dict(pickle._Unpickler.dispatch)
+    dispatch[ord(pickle.BYTEARRAY8)] = dispatch[ord(pickle.BINBYTES8)]
+    for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+        dispatch[_code] = _listing(dispatch[_code])
+
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "numpy" and name in _STANDS:
             return _STANDS[name]
@@ -83,4 +103,4 @@ def load_arrays(file: IO[bytes], name: object) -> Any:
     except FovealError as error:
         raise FovealError(f"{name} is refused: {error}") from None
     except Exception as error:  # a damaged pickle can raise anything
-        raise FovealError(f"{name} is not a whole pickle of arrays: {error}") from None
+        raise FovealError(f"{name} is not a whole pickle of arrays: {str(error) or 'it is cut short'}") from None

@@ -13,8 +13,8 @@ from foveal.errors import FovealError
 
 Pixels = NDArray[np.uint8]
 
-# Pillow opens these, but decodes them by running Ghostscript or not at all.
-_NOT_PICTURES = {"EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
+# Pillow opens these, but decodes them by running Ghostscript or not at all. IPTC can wrap any other format.
+_NOT_PICTURES = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
 # Pillow needs a plug-in for these. They count as pictures, so that they are reported and not passed over.
 _NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
 
@@ -36,7 +36,7 @@ def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) 
     except UnidentifiedImageError:
         cause = "it is empty, or not in a picture format that Pillow reads"
     except Exception as error:  # Pillow's decoders raise many types
-        cause = getattr(error, "strerror", None) or str(error)
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     raise FovealError(f"{name or file}: {cause}")
 
 

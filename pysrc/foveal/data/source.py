@@ -1,13 +1,16 @@
 """The files under a DATA path, listed once for all the readers."""
 
+import errno
 import os
-from collections.abc import Callable, Container, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self, TypeVar
 
 from foveal.errors import FovealError
+from foveal.saving import CHECKPOINT_FILE
 
 T = TypeVar("T")
 
@@ -17,7 +20,7 @@ _SPLIT_NAMES = {
     "test": ("test", "testing"),
 }
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
-_NOTES = {"", ".txt", ".md", ".rst", ".pdf", ".html", ".doc", ".docx", ".rtf", ".url"}
+NOTES = {"", ".txt", ".md", ".rst", ".pdf", ".html", ".doc", ".docx", ".rtf", ".url"}
 
 
 def suffix_of(name: str) -> str:
@@ -29,19 +32,49 @@ def split_named(name: str) -> str | None:
     return next((split for split, names in _SPLIT_NAMES.items() if name.strip().lower() in names), None)
 
 
-def walk(folder: str | Path, _above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Paths under `folder` in sorted order, without hidden files and systems' litter. Folders end in "/"."""
+def _split_folders(names: Iterable[str]) -> dict[str, str]:
+    """The split of each of the most names that differ only by one: train and val, or seg_train and seg_test."""
+    families: dict[tuple[str, ...], dict[str, str]] = {(): {}}
+    for name in names:
+        words = re.findall(r"[a-z]+|[^\Wa-z_]+", name.lower())
+        for i, word in enumerate(words):
+            if split := split_named(word):
+                families.setdefault((*words[:i], *words[i + 1 :]), {})[name] = split
+    return max((named for rest, named in families.items() if not rest or len(named) > 1), key=len)
+
+
+def _holds_runs(folder: Path) -> bool:
+    """`foveal train .` puts its results among the data."""
+    return os.path.isfile(folder / CHECKPOINT_FILE) or (
+        folder.name == "runs" and any(folder.glob(f"*/{CHECKPOINT_FILE}"))
+    )
+
+
+def walk(
+    folder: str | Path, report: Callable[[FovealError], None] | None = None, _above: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """Paths under `folder` in sorted order, without hidden files, systems' litter and runs. Folders end in "/".
+
+    A folder that cannot be listed is an error; with `report`, that gets the error and the walk goes on.
+    """
     real = os.path.realpath(folder)
-    if real in _above:
-        raise FovealError(f"{folder} is a link to a folder that contains it")
-    with os.scandir(folder) as entries:
-        names = sorted((entry.name, entry.is_dir()) for entry in entries)
+    try:
+        if real in _above:
+            raise OSError(errno.ELOOP, "it is a link to a folder that contains it")
+        with os.scandir(folder) as entries:
+            names = sorted((entry.name, entry.is_dir()) for entry in entries)
+    except OSError as error:
+        fault = FovealError(f"{folder}: {error.strerror}")
+        if report is None:
+            raise fault from None
+        report(fault)
+        return
     for name, is_folder in names:
-        if name.startswith((".", "~$")) or name.lower() in _LITTER:
+        if name.startswith((".", "~$")) or name.lower() in _LITTER or (is_folder and _holds_runs(Path(folder, name))):
             continue
         yield name + "/" * is_folder
         if is_folder:
-            yield from (f"{name}/{inner}" for inner in walk(os.path.join(folder, name), _above | {real}))
+            yield from (f"{name}/{inner}" for inner in walk(os.path.join(folder, name), report, _above | {real}))
 
 
 @dataclass(frozen=True)
@@ -87,13 +120,13 @@ class Source:
 
     def unwrapped(self) -> list[Self]:
         """This folder and those that it merely wraps, innermost first."""
-        if len(self.folders) == 1 and all(suffix_of(name) in _NOTES for name in self._levels[0]):
+        if len(self.folders) == 1 and all(suffix_of(name) in NOTES for name in self._levels[0]):
             return [*next(iter(self.folders.values())).unwrapped(), self]
         return [self]
 
     def by_split(self, read: Callable[[Self], T | None]) -> dict[str, T]:
         """`read` applied to each of the train, validation and test folders, or without those to this one."""
-        named = {name: split for name in self.folders if (split := split_named(name))}
+        named = _split_folders(self.folders)
         # One such folder among several others is a class: Quick, Draw! has a "train".
         if len(named) < min(2, len(self.folders)) or not named:
             found = {"train": read(self)}

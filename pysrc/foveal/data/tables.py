@@ -1,17 +1,20 @@
 """CSV files as people save them: any common separator, any header case, blank rows, a title above the header."""
 
+import codecs
 import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 from foveal.errors import FovealError
 
 SUFFIXES = (".csv", ".tsv")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # lines
+MAX_LINE = 8 << 20  # characters
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -50,17 +53,27 @@ class Table:
             raise FovealError(f"{self.path}, line {self.skipped + reader.line_num}: {error}") from None
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _open(path: Path, errors: str) -> TextIO:
+    with open(path, "rb") as file:
+        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # from Excel and PowerShell
+    return open(path, encoding="utf-16" if is_wide else "utf-8-sig", errors=errors, newline="")
+
+
+def _lines(path: Path, errors: str = "strict") -> Iterator[str]:
     try:
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            yield from file
+        with _open(path, errors) as file:
+            while line := file.readline(MAX_LINE):
+                if len(line) == MAX_LINE:
+                    raise FovealError(f"{path} has a line longer than {MAX_LINE >> 20} MB")
+                yield line
     except UnicodeDecodeError:
-        raise FovealError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
+        number = next((n for n, line in enumerate(_lines(path, "replace"), 1) if "\ufffd" in line), 1)
+        raise FovealError(f"{path}, line {number}: this is not UTF-8 text; save it as CSV UTF-8") from None
 
 
 def _first_rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """The opening lines, each split in every way that might be meant."""
-    for number, line in enumerate(islice(_lines(path), HEADER_WITHIN)):
+    """The opening lines, each split in every way that might be meant. The file may be a stray, in any encoding."""
+    for number, line in enumerate(islice(_lines(path, "replace"), HEADER_WITHIN)):
         for separator in SEPARATORS:
             yield number, separator, next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), [])
 

@@ -64,7 +64,7 @@ class Lens(msgspec.Struct, frozen=True):
 def _pose(Hoc: ArrayLike) -> NDArray[np.float64]:
     try:
         pose = np.array(Hoc, np.float64, order="C").reshape(4, 4)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise FovealError("Hoc must be four rows of four numbers") from None
     if not np.isfinite(pose).all():
         raise FovealError("Hoc must hold finite numbers")
@@ -140,7 +140,7 @@ def read_targets(fields: Mapping[str, Any], key: str, source: object) -> NDArray
         raise FovealError(f"{source}: missing key `{key}`; a frame without targets needs an empty list")
     try:
         targets = np.array(fields[key] or [], np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         targets = np.array(np.nan)
     if not np.isfinite(targets).all() or targets.size % 3 or targets.shape[1:] not in ((), (3,)):
         raise FovealError(f"{source}: `{key}` must be a list of points, each three finite numbers")

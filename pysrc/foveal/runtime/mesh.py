@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -117,9 +117,9 @@ class MeshPredictor(Predictor):
     def suffixes(self) -> Container[str]:
         return picture_suffixes()
 
-    def _files(self, given: str) -> Iterable[str]:
+    def _files(self, given: str, report: Callable[[FovealError], None]) -> Iterable[str]:
         """In a folder of labelled frames, the masks are not inputs."""
-        files = super()._files(given)
+        files = super()._files(given, report)
         return (path for path in files if path == given or not os.path.basename(path).lower().startswith("mask"))
 
     def answers(self, inputs: Iterable[str], options: PredictOptions) -> Iterator[Answer | FovealError]:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -52,17 +52,19 @@ class Predictor(ABC):
         if options.classes is not None:
             self.classes.choose(options.classes, "the model")
         for given in inputs:
+            faults: list[FovealError] = []
             count = 0
-            for count, path in enumerate(self._files(given), 1):  # noqa: B007
+            for count, path in enumerate(self._files(given, faults.append), 1):  # noqa: B007
                 try:
                     yield from self.answer_file(path, options)
                 except FovealError as error:
                     yield error
-            if not count:
+            yield from faults
+            if not count and not faults:
                 yield FovealError(f"{given} holds no files for a {self.kind} model")
 
-    def _files(self, given: str) -> Iterable[str]:
+    def _files(self, given: str, report: Callable[[FovealError], None]) -> Iterable[str]:
         if not os.path.isdir(given):
             return [given]
         suffixes = self.suffixes()
-        return (os.path.join(given, entry) for entry in walk(given) if suffix_of(entry) in suffixes)
+        return (os.path.join(given, entry) for entry in walk(given, report) if suffix_of(entry) in suffixes)

@@ -32,7 +32,13 @@ class Session:
             raise FovealError(f"{name} is not a usable ONNX model: {error}") from None
         self.content, self.name = content, name
         self.info = read_info(self._session.get_modelmeta().custom_metadata_map, name)
-        self._outputs = [self._session.get_outputs()[0].name]
+        output = self._session.get_outputs()[0]
+        self._outputs, width, classes = [output.name], (output.shape or [None])[-1], len(self.info.classes)
+        if classes and isinstance(width, int) and width != classes:
+            raise FovealError(f"{name} has damaged metadata: it names {classes} classes for {width} outputs")
 
     def run(self, feeds: Feeds) -> NDArray[Any]:
-        return self._session.run(self._outputs, feeds)[0]
+        try:
+            return self._session.run(self._outputs, feeds)[0]
+        except Exception as error:
+            raise FovealError(f"{self.name} cannot be run on this input: {error}") from None

@@ -12,11 +12,10 @@ from torch import Tensor
 from foveal.classes import Classes
 from foveal.errors import FovealError
 from foveal.runtime.metadata import check_version
-from foveal.saving import write_atomically
+from foveal.saving import CHECKPOINT_FILE, write_atomically
 from foveal.training.task import Calibration
 
 FORMAT_VERSION = 1
-CHECKPOINT_FILE = "checkpoint.safetensors"
 
 Tensors = dict[str, Tensor]
 
@@ -31,6 +30,7 @@ class Progress(msgspec.Struct, kw_only=True):
     data: str
     step: int = 0
     seconds: float = 0.0
+    waiting: float = 0.0  # how many of those seconds went on making batches
     history: list[dict[str, float]] = []
     calibration: Calibration = Calibration()
     finished: bool = False
@@ -68,6 +68,6 @@ class Checkpoint(msgspec.Struct):
                     section, _, name = key.partition("/")
                     if section in cls.__struct_fields__[1:]:
                         getattr(checkpoint, section)[name] = file.get_tensor(key)
-        except (safetensors.SafetensorError, msgspec.MsgspecError) as error:
+        except (safetensors.SafetensorError, msgspec.MsgspecError, RecursionError) as error:
             raise FovealError(f"{path} is damaged: {error}") from None
         return checkpoint

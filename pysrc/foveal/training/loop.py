@@ -65,8 +65,10 @@ def fit(
             epoch, i = divmod(step, per_epoch)
             if epoch and (i == 0 or step == first_step):
                 order = task.order(train, epoch)
+            asked = time.monotonic()
             # Batches are cut evenly, since a last one of a few samples would upset batch normalisation.
             inputs, target = feed(order[len(order) * i // per_epoch : len(order) * (i + 1) // per_epoch], epoch)
+            progress.waiting += time.monotonic() - asked
             loss = task.loss(_forward(task, inputs, device), target.to(device, non_blocking=True))
             loss.backward()
             optimiser.step(step, steps)

@@ -21,9 +21,9 @@ from foveal.evaluation.tally import Tally
 from foveal.mesh.config import is_mesh_config
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
-from foveal.saving import write_atomically
+from foveal.saving import CHECKPOINT_FILE, write_atomically
 from foveal.training import run, task_type
-from foveal.training.checkpoint import CHECKPOINT_FILE, FORMAT_VERSION, Checkpoint
+from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
 from foveal.training.recipe import Choices, Settings, merged
@@ -63,24 +63,27 @@ class Outcome(NamedTuple):
 
 
 def train(request: Request, out: Path | None) -> Outcome:
-    folder, device = _folder(request, out), choose_device(request.device)
-    resumed = Checkpoint.load(folder) if request.resume and (folder / CHECKPOINT_FILE).exists() else None
-    if not resumed and not request.overwrite:
-        run.check_unused(folder)
+    _check_out(request, out)
+    device = choose_device(request.device)
+    resumed = Checkpoint.load(out) if out and request.resume and (out / CHECKPOINT_FILE).exists() else None
+    if out and not resumed:
+        run.check_free(out, request.overwrite)
     settings = merged(resumed.progress.recipe if resumed else {}, requested_settings(request))
     choices = convert(settings, Choices, request.origin)
     dataset = _read(request, choices)
 
     with _torch_as_chosen(choices.seed, device):
         if resumed:
-            task = _resumed_task(resumed, dataset, settings, folder)
+            task = _resumed_task(resumed, dataset, settings, out)
         else:
             task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
         checkpoint = resumed or run.new_checkpoint(task, dataset)
         parameters = sum(tensor.numel() for tensor in task.network.parameters())
         say(f"Training {task.recipe.model} ({parameters:,} parameters) for {task.recipe.epochs} epochs on {device}")
-        with run.claimed(folder):
+        with run.claimed(folder := out or run.new_folder(_name(request.data))):
+            if not resumed:  # another run may have come and gone while the data was read
+                run.check_free(folder, request.overwrite)
             if not checkpoint.progress.finished:
                 with curve_log(
                     folder / "tensorboard" if request.tensorboard else None, checkpoint.progress.step
@@ -95,17 +98,17 @@ def train(request: Request, out: Path | None) -> Outcome:
     return Outcome(folder, metrics, model, dataset, tallies.get(metrics["split"]))
 
 
-def _folder(request: Request, out: Path | None) -> Path:
+def _check_out(request: Request, out: Path | None) -> None:
     if request.resume and request.overwrite:
         raise FovealError("choose either --resume or --overwrite")
     if out is None and (request.resume or request.overwrite):
         raise FovealError("--resume and --overwrite need --out, to say which run")
     if out and out.exists() and not out.is_dir():
         raise FovealError(f"{out} is a file, and --out needs a folder")
-    is_path = isinstance(request.data, str | os.PathLike)
-    return out or run.unused_folder(
-        Path(os.path.abspath(str(request.data))).name.partition(".")[0] if is_path else "run"
-    )
+
+
+def _name(data: Data) -> str:
+    return (Path(os.path.abspath(data)).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "") or "run"
 
 
 def requested_settings(request: Request) -> Settings:
@@ -156,7 +159,9 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
-        settings = merged({key: earlier.progress.recipe[key] for key in kind.inherited}, settings)
+        # Through the recipe's type, which fills in any setting that is newer than the run.
+        recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
+        settings = merged({key: recipe[key] for key in kind.inherited}, settings)
     settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
     task = kind(convert(settings, kind.recipe_type, request.origin), dataset.classes)
     if earlier:
@@ -164,7 +169,7 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
     return task
 
 
-def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: Path) -> AnyTask:
+def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: object) -> AnyTask:
     task = run.restore(checkpoint, folder)
     asked = convert(settings, task.recipe_type, "settings")
     if changed := [key for key in asked.__struct_fields__ if getattr(asked, key) != getattr(task.recipe, key)]:
@@ -183,6 +188,7 @@ def _metrics(scores: dict[str, dict[str, Any]], checkpoint: Checkpoint, paramete
         **{name: value for name, value in scores.get(headline or "", {}).items() if isinstance(value, int | float)},
         "parameters": parameters,
         "training_seconds": checkpoint.progress.seconds,
+        "share_waiting_for_data": checkpoint.progress.waiting / max(checkpoint.progress.seconds, 1e-9),
         **scores,
         "history": checkpoint.progress.history,
     }

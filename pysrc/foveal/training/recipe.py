@@ -72,7 +72,8 @@ def merged(*layers: Mapping[str, Any], _depth: int = 0) -> Settings:
         raise FovealError("the settings are nested more than 16 deep")
     result: Settings = {}
     for layer in layers:
-        for key, value in layer.items():
+        for name, value in layer.items():
+            key = str(name)  # as in a checkpoint's JSON, so that class 7 and class "7" are one key
             both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
             result[key] = merged(result[key], value, _depth=_depth + 1) if both else value
     return result

@@ -1,9 +1,8 @@
 """A run folder: starting one, picking one up again, and taking its weights elsewhere."""
 
 import hashlib
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
 from itertools import count
 from pathlib import Path
@@ -16,10 +15,11 @@ import yaml
 
 from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
+from foveal.progress import say, warn
 from foveal.runtime import MODEL_FILE, is_model_yaml
-from foveal.saving import write_atomically
+from foveal.saving import CHECKPOINT_FILE, lockable, remove_partials, write_atomically
 from foveal.training import mesh_exchange, task_type
-from foveal.training.checkpoint import CHECKPOINT_FILE, FORMAT_VERSION, Checkpoint, Progress
+from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint, Progress
 from foveal.training.export import export
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.yaml_files import convert
@@ -30,30 +30,44 @@ REPORT_FILE = "report.html"
 RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
 
 
-def unused_folder(name: str) -> Path:
-    return next(path for n in count(1) if not (path := Path("runs", name + f"-{n}" * (n > 1))).exists())
+def new_folder(name: str) -> Path:
+    """Made as it is chosen, so that runs which start together get one each."""
+    Path("runs").mkdir(exist_ok=True)
+    for n in count(1):
+        with suppress(FileExistsError):
+            (path := Path("runs", name + f"-{n}" * (n > 1))).mkdir()
+            break
+    return path
 
 
-def check_unused(folder: Path) -> None:
-    if taken := [name for name in RUN_FILES if (folder / name).exists()]:
-        raise FovealError(f"{folder} already has {taken[0]}; choose another --out, or pass --resume or --overwrite")
+def check_free(folder: Path, overwrite: bool) -> None:
+    """Only a run is ever overwritten: a config.yaml on its own is the user's."""
+    taken = [name for name in RUN_FILES if (folder / name).exists()]
+    if taken and taken[0] not in (CHECKPOINT_FILE, MODEL_FILE):
+        raise FovealError(f"{folder} is not a run folder, and its {taken[0]} would be lost; choose another --out")
+    if taken and not overwrite:
+        remedy = "--resume or --overwrite" if CHECKPOINT_FILE in taken else "--overwrite, as it has no checkpoint"
+        raise FovealError(f"{folder} already has {taken[0]}; choose another --out, or pass {remedy}")
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keeps a second run out of the folder. The lock ends with the process, however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
+    """Keeps a second run out of the folder."""
+    with lockable(folder) as handle:
         try:
             flock(handle, LOCK_EX | LOCK_NB)
         except BlockingIOError:
             raise FovealError(f"another run is training in {folder}") from None
         except OSError:
             pass  # some network file systems have no locks
-        yield
-    finally:
-        os.close(handle)
+        for name in RUN_FILES:
+            remove_partials(folder / name)
+        try:
+            yield
+        except (KeyboardInterrupt, OSError):
+            if (folder / CHECKPOINT_FILE).exists():
+                say(f"To go on from the last checkpoint, repeat the command with --out {folder} --resume")
+            raise
 
 
 def digest(dataset: Dataset) -> str:
@@ -74,11 +88,11 @@ def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
 def save(folder: Path, checkpoint: Checkpoint) -> None:
     """The checkpoint, and every setting in a file that --config takes to repeat the run.
 
-    An overwritten run's files go at the first save, when the new one is known to be able to start.
+    An overwritten run's files go after the first save, when the new one is known to be able to start.
     """
+    checkpoint.save(folder)
     for name in RUN_FILES[1:] if checkpoint.progress.step == 0 else ():
         (folder / name).unlink(missing_ok=True)
-    checkpoint.save(folder)
     settings = {"format_version": FORMAT_VERSION, **checkpoint.progress.recipe}
     write_atomically(folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
@@ -101,7 +115,10 @@ def trainable(model: Path, dataset: Dataset | None = None, **options: Any) -> Ch
         return mesh_exchange.read_checkpoint(model, dataset, **options)
     if options:
         raise FovealError(f"{next(iter(options))} is for a model.yaml, and {model} has its own settings")
-    return Checkpoint.load(model)
+    checkpoint = Checkpoint.load(model)
+    if not checkpoint.progress.finished:
+        warn(f"{model} is unfinished: these are its weights after {checkpoint.progress.step:,} steps, uncalibrated")
+    return checkpoint
 
 
 def start_from(task: AnyTask, earlier: Checkpoint, origin: object) -> None:

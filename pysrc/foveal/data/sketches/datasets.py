@@ -9,7 +9,7 @@ import numpy as np
 
 from foveal.classes import Classes
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
-from foveal.data.folders import class_files
+from foveal.data.folders import class_files, companions
 from foveal.data.pictures import Pictures
 from foveal.data.pixels import Pixels, picture_suffixes
 from foveal.data.sketches.files import BITMAPS, format_of, read_blocks, unlabelled, word_of
@@ -32,22 +32,34 @@ FORMATS = {
 }
 _KAGGLE_FOLDERS = ("train_simplified", "train_raw")
 _ONE_DRAWING_EACH = (".svg", ".json")
+_ONE_WORD_EACH = (".ndjson", ".jsonl", ".bin", ".npz", BITMAPS)
 
 
 def read(source: Source, options: ReadOptions) -> Dataset | None:
-    pictures = len(source.files(picture_suffixes(), deep=True))
+    pictures = source.files(picture_suffixes(), deep=True)
     for format, suffixes in FORMATS.items():
         # A few such files among more pictures are notes on the pictures.
-        if sum(format_of(entry) in suffixes for entry in source.entries) < max(pictures, 1):
+        entries = {entry for entry in source.entries if format_of(entry) in suffixes}
+        if entries and ".json" in suffixes:  # labelling tools and photo libraries save one beside each picture
+            entries -= companions(entries, pictures)
+        if len(entries) < max(len(pictures), 1):
             continue
         if options.kind == "picture" and suffixes != (BITMAPS,):
             continue
         if found := source.by_split(partial(_word_files, suffixes=suffixes)):
+            _warn_of_other_words(source, found, format)
             parts = _parts(found, suffixes[0], options)
             if options.classes:  # before a misspelt word is lost among those that were passed over
                 Classes.from_names(name for part in parts.values() for name in part.names).choose(options.classes, "it")
             return assemble(options.kind or "sketch", format, parts)
     return None
+
+
+def _warn_of_other_words(source: Source, found: dict[str, list[WordFile]], format: str) -> None:
+    words = {file.word for files in found.values() for file in files}
+    others = [entry for entry in source.entries if format_of(entry) in _ONE_WORD_EACH]
+    if missed := [entry for entry in others if word_of(Path(entry)) not in words]:
+        warn(f"{source.root}: reading only {format}, and ignoring {len(missed):,} other words, such as {missed[0]}")
 
 
 def _word_files(source: Source, suffixes: tuple[str, ...]) -> list[WordFile] | None:
@@ -58,6 +70,8 @@ def _word_files(source: Source, suffixes: tuple[str, ...]) -> list[WordFile] | N
     if paths and (source.is_file or suffixes[0] not in _ONE_DRAWING_EACH or not source.folders):
         return [WordFile(path, word_of(path)) for path in paths]
     if suffixes[0] in _ONE_DRAWING_EACH and (found := class_files(source, suffixes)):
+        if empty := np.setdiff1d(range(len(found[1])), found[2]).tolist():
+            warn(f"{source.root}: ignoring {', '.join(found[1][i] for i in empty)}, with no {suffixes[0]} files")
         return [WordFile(Path(path), found[1][label]) for path, label in zip(found[0], found[2], strict=True)]
     return None
 

@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from foveal.drawings import MAX_POINTS, Drawings
 from foveal.errors import FovealError
 
 MAX_ARRAY_BYTES = 1 << 30  # unpacked; the largest word of sketch-rnn has a tenth of this
+MAX_ARRAY_POINTS = 40_000_000
 
 
 def read_bitmaps(path: Path) -> Pixels:
@@ -49,11 +49,14 @@ def read_sketch_rnn(path: Path, member: str) -> Drawings:
             raise FovealError(f"{path}: {member} unpacks to more than {MAX_ARRAY_BYTES >> 30} GB")
         arrays = _read_array(file, path)
     try:
-        return _from_steps([np.asarray(steps, np.float64) for steps in arrays])
-    except (TypeError, ValueError):
+        # Counted first, since a small pickle can list one long drawing many times.
+        if max(len(arrays), sum(map(len, arrays))) <= MAX_ARRAY_POINTS:
+            return _from_steps([np.asarray(steps, np.float64) for steps in arrays])
+    except (TypeError, ValueError, OverflowError):
         raise FovealError(
             f"{path}: {member} must hold drawings of up to {MAX_POINTS:,} finite rows of (dx, dy, pen lift of 0 or 1)"
         ) from None
+    raise FovealError(f"{path}: {member} has more than {MAX_ARRAY_POINTS:,} points")
 
 
 def _from_steps(drawings: list[NDArray[np.float64]]) -> Drawings:
@@ -86,7 +89,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
                 yield archive
         except FovealError:
             raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
+        except Exception as error:  # a damaged archive or header can raise anything
             raise FovealError(f"{path} is cut short or damaged: {error}") from None
 
 

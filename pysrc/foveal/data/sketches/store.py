@@ -21,6 +21,7 @@ from foveal.data.sketches.records import Block
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.progress import bar
+from foveal.saving import write_atomically
 
 _COLUMNS = {"points": np.float32, "stroke_starts": np.int64, "drawing_starts": np.int64, "times": np.float32}
 _COPY_ROWS = 1 << 14
@@ -120,7 +121,7 @@ def stroke_part(
                 progress.update()
             for written in out.values():
                 _sync(written)
-        (folder / "index.json").write_bytes(msgspec.json.encode(_Index(list(chooser.numbers), file_starts)))
+        write_atomically(folder / "index.json", msgspec.json.encode(_Index(list(chooser.numbers), file_starts)))
 
     paths = [str(file.path) for file in files]
     folder = cached(f"drawings {what} {_choice(files, options)}", paths, build)

@@ -1,0 +1,155 @@
+"""Layouts that could pass for something else, and damage that could pass unnoticed."""
+
+import contextlib
+import io
+import json
+import os
+import pickle
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import foveal
+from foveal import FovealError
+from foveal.cli import main
+from foveal.data.formats import read
+from foveal.data.pickles import load_arrays
+from foveal.data.pixels import read_picture
+from foveal.saving import write_atomically
+from foveal.yaml_files import parse_yaml
+
+SVG = '<svg xmlns="http://www.w3.org/2000/svg"><path stroke="black" d="M0 0L9 9"/></svg>'
+
+
+def write(root, *names):
+    for name in names:
+        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix in (".png", ".ppm"):
+            Image.new("RGB", (4, 4), (200, 30, len(name))).save(path)
+        elif path.suffix == ".npy":
+            np.save(path, np.ones((1, 784), np.uint8))
+        else:
+            path.write_text({".svg": SVG, ".ndjson": "[[[0,9],[0,9]]]"}.get(path.suffix, "{}"))
+    return root
+
+
+@pytest.mark.parametrize("names", [("seg_train", "seg_test"), ("Training Set", "Test Set"), ("train2017", "test2017")])
+def test_split_folders_may_share_the_rest_of_their_names(tmp_path, names):
+    dataset = read(write(tmp_path, *(f"{split}/{label}/a.png" for split in names for label in ("cat", "dog"))))
+    assert (dataset.classes.labels, list(dataset.splits)) == (("cat", "dog"), ["train", "test"])
+
+
+def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
+    assert len(read(write(tmp_path, "train station/a.png", "test tube/a.png")).classes) == 2
+
+
+def test_notes_on_each_picture_and_stray_tables_change_nothing(tmp_path, capsys):
+    write(tmp_path, "cat/a.png", "cat/a.json", "dog/b.png", "dog/b.png.json")
+    (tmp_path / "credits.csv").write_bytes("Photos;Renée\n".encode("cp1252"))
+    assert (str(read(tmp_path)), capsys.readouterr().err) == ("class folders: 2 classes; 2 train", "")
+
+
+@pytest.mark.parametrize(
+    ("names", "warning"),
+    [
+        (["cat/a.png", "dog/a.png", "dog/download"], "such as dog/download"),
+        (["cat/a.png", "dog/a.png", "dog/b.svg"], "such as dog/b.svg"),
+        (["cat/a.svg", "dog/a.svg", "owl/a.png"], "ignoring owl"),
+        (["cat.ndjson", "cat.npy", "dog.ndjson", "owl.npy"], "1 other words, such as owl.npy"),
+        (["train/cat/a.png", "train/dog/a.png", "unlabelled/a.png"], "train/cat for samples of the class 'train'"),
+        (["cat/test/a.png", "cat/train/a.png", "dog/train/a.png"], "cat/test for samples of the class 'cat'"),
+    ],
+)
+def test_nothing_is_left_out_or_guessed_at_in_silence(tmp_path, capsys, names, warning):
+    read(write(tmp_path, *names))
+    assert warning in capsys.readouterr().err
+
+
+def test_signs_whose_table_is_lost_are_reported(tmp_path, capsys):
+    write(tmp_path, "00000/00000_00000.ppm", "00001/00000_00000.ppm")
+    (tmp_path / "00000/GT-00000.csv").write_text("Filename;Roi.X1;ClassId\n00000_00000.ppm;1;0\n")
+    read(tmp_path)
+    assert "no GT table lists, such as 00001/00000_00000.ppm" in capsys.readouterr().err
+
+
+def test_a_table_in_utf16_reads_alike_and_another_encoding_is_placed(tmp_path):
+    table, text = write(tmp_path, "a.png", "b.png") / "labels.csv", "path\tlabel\r\na.png\tcat\r\nb.png\tchèvre\r\n"
+    table.write_bytes(text.encode("utf-16"))
+    assert read(tmp_path).classes.labels == ("cat", "chèvre")
+    table.write_bytes(text.encode("cp1252"))
+    with pytest.raises(FovealError, match=r"labels\.csv, line 3: .*not UTF-8"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("format", ["zip", "tar", "gztar", "bztar", "xztar"])
+def test_a_cut_or_damaged_archive_never_gives_fewer_samples(tmp_path, format):
+    pets = write(tmp_path / "pets", "cat/a.png", "cat/b.png", "dog/c.png")
+    path = tmp_path / shutil.make_archive(tmp_path / "pets", format, pets)
+    whole = path.read_bytes()
+    for place in range(0, len(whole), 512 if format == "tar" else 29):
+        for content in (whole[:place], whole[:place] + b"\xff" + whole[place + 1 :]):
+            (damaged := path.with_name(f"{place}-{len(content)}-{path.name}")).write_bytes(content)
+            try:
+                assert len(read(damaged).splits["train"]) == 3
+            except FovealError as error:
+                assert damaged.name in str(error)
+
+
+def test_a_damaged_sketch_rnn_file_is_named(tmp_path):
+    np.savez_compressed(tmp_path / "cat.npz", train=np.array([np.zeros((2, 3)), np.ones((1, 3))], object))
+    whole = (tmp_path / "cat.npz").read_bytes()
+    for place in range(len(whole) - 80, len(whole)):  # the zip's directory
+        (tmp_path / "cat.npz").write_bytes(whole[:place] + b"\x7f" + whole[place + 1 :])
+        try:
+            assert len(read(tmp_path / "cat.npz").splits["train"]) == 2
+        except FovealError as error:
+            assert "cat.npz" in str(error)
+
+
+def test_a_deep_tuple_is_no_key():
+    with pytest.raises(FovealError, match="not a whole pickle"):
+        load_arrays(io.BytesIO(b"}N" + pickle.TUPLE1 * 10 + b"Ns."), "train.p")
+
+
+@pytest.mark.parametrize("value", ["!!bool maybe", "!!timestamp soon", "!!int ''", "!!python/name:os.system"])
+def test_a_yaml_tag_that_does_not_fit_is_refused(value):
+    with pytest.raises(FovealError, match="not valid YAML"):
+        parse_yaml(f"a: {value}".encode(), "config.yaml")
+
+
+def test_postscript_is_never_handed_to_ghostscript():
+    script = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n%%EndComments\n%%EOF\n"
+    fields = {(3, 60): b"\1\0", (3, 20): b"\4", (3, 30): b"\4", (3, 120): b"\5", (8, 10): script}
+    wrapped = b"".join(bytes([0x1C, *tag, 0, len(value)]) + value for tag, value in fields.items())
+    for content in (script, wrapped):
+        with pytest.raises(FovealError, match="files are not read"):
+            read_picture(io.BytesIO(content), "a.jpg")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_names_that_are_not_utf8_reach_the_model_and_its_report(shapes, write_folders, tmp_path):
+    data = write_folders(tmp_path / "data", shapes(4)[0], [os.fsdecode(b"caf\xe9"), "tea"] * 6, "\udce9{}.png")
+    result = foveal.train(data, tmp_path / "run", config={"model": "small", "size": 8, "epochs": 1})
+    assert result.model.labels == ["caf\\xe9", "tea"]
+    foveal.inspect(data, tmp_path / "data.html")
+
+
+def test_predict_goes_on_past_a_folder_that_it_cannot_list(shape_run, tmp_path):
+    (write(tmp_path, "a/1.png", "c/2.png") / "b").symlink_to(tmp_path)
+    result = CliRunner().invoke(main, ["predict", str(shape_run.path), str(tmp_path), "--json"])
+    assert [json.loads(line)["input"][-5:] for line in result.stdout.splitlines()] == ["1.png", "2.png"]
+    assert result.exit_code == 1 and f"{tmp_path / 'b'}: it is a link" in result.stderr
+
+
+def test_writing_goes_through_links_and_pipes_without_replacing_them(tmp_path):
+    (tmp_path / "link").symlink_to("file")
+    write_atomically(tmp_path / "link", b"one")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "file").read_bytes() == b"one"
+    os.mkfifo(tmp_path / "pipe")
+    with contextlib.closing(io.FileIO(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK))) as reader:
+        write_atomically(tmp_path / "pipe", b"two")
+        assert reader.read() == b"two"
