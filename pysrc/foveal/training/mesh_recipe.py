@@ -9,7 +9,7 @@ from foveal.mesh.config import Flavours, MeshConfig, OneCycle, Static
 from foveal.mesh.geometry import MeshSpec
 from foveal.mesh.labels import Label, Seeker
 from foveal.mesh.structure import LayerPlan
-from foveal.training.recipe import Count, Effort, Fraction, Rate, Recipe, Settings
+from foveal.training.recipe import Count, Effort, Fraction, Plan, Rate, Recipe, Settings
 
 CUSTOM = "custom"  # the model whose layers are listed in the recipe
 
@@ -22,14 +22,16 @@ COLOURS = ImageAugmentations(
     gamma=Gamma(Normal(1, 0.1), Normal(1, 0.15)),
 )
 
-# For each effort: the model, and how many frames a run sees if that is between the fewest and most epochs.
-CLASSIFIER_EFFORTS = {
-    "quick": ("dilated-small", 2500),
-    "standard": ("dilated", 9000),
-    "best": ("dilated-large", 30_000),
+CLASSIFIER_PLANS = {
+    "quick": Plan("dilated-small", 1, 2500, 20_000),
+    "standard": Plan("dilated", 3, 9000, 100_000),
+    "best": Plan("dilated-large", 10, 30_000, 1_000_000),
 }
-SEEKER_EFFORTS = {"quick": ("seeker", 3000), "standard": ("seeker", 7500), "best": ("dilated", 30_000)}
-FEWEST_EPOCHS, MOST_EPOCHS = {"quick": 1, "standard": 3, "best": 10}, 200
+SEEKER_PLANS = {
+    "quick": Plan("seeker", 1, 3000, 20_000),
+    "standard": Plan("seeker", 3, 7500, 100_000),
+    "best": Plan("dilated", 10, 30_000, 1_000_000),
+}
 
 
 class MeshRecipe(Recipe, frozen=True, kw_only=True):
@@ -59,10 +61,10 @@ class MeshRecipe(Recipe, frozen=True, kw_only=True):
 def default_settings(config: MeshConfig | None, frames: int, effort: Effort, chosen: Settings) -> Settings:
     """foveal's recipe, under whatever the config asks for. Choosing an effort sets its `training` section aside."""
     is_seeker = isinstance(config.flavours.label, Seeker) if config else "scale" in chosen.get("label", ())
-    model, seen = (SEEKER_EFFORTS if is_seeker else CLASSIFIER_EFFORTS)[effort]
+    plan = (SEEKER_PLANS if is_seeker else CLASSIFIER_PLANS)[effort]
     settings: Settings = {
-        "model": model,
-        "epochs": min(max(round(seen / frames), FEWEST_EPOCHS[effort]), MOST_EPOCHS),
+        "model": plan.model,
+        "epochs": plan.epochs_for(frames),
         "batch_size": 2,
         "muon_rate": 0.02,
         "learning_rate": 0.003,
