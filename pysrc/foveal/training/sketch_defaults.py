@@ -10,37 +10,31 @@ from foveal.data.dataset import Dataset, Rows, Split
 from foveal.data.pictures import Pictures
 from foveal.data.sketches.store import DrawingStore
 from foveal.errors import FovealError
-from foveal.training.recipe import Effort, Settings
+from foveal.training.recipe import Effort, Plan, Settings, chosen_count
 
 MANY = 500  # drawings of each class, from which a network learns more by seeing new ones than by seeing them changed
-MOST_EPOCHS = 200
 MIRROR_SAMPLES = 20  # of each class
 MIRROR_CLASSES = 400
 
 
-class Plan(NamedTuple):
-    """A run makes `epochs` passes, or as many as it takes to see from `fewest` to `most` samples."""
-
-    model: str
+class Setup(NamedTuple):
+    plan: Plan
     size: int
     pen: float  # as a share of the size: a thin one shows more, and a thick one makes all pictures' pens look alike
-    epochs: int
-    fewest: int
-    most: int
     muon_rate: float
     learning_rate: float
     weight_decay: float
 
 
 FOR_MANY = {
-    "quick": Plan("doodle-small", 32, 1 / 16, 2, 100_000, 2_000_000, 0.05, 0.004, 0.1),
-    "standard": Plan("doodle", 48, 1 / 20, 4, 300_000, 10_000_000, 0.03, 0.003, 0.05),
-    "best": Plan("doodle-large", 48, 1 / 20, 16, 1_000_000, 100_000_000, 0.02, 0.002, 0.05),
+    "quick": Setup(Plan("doodle-small", 2, 100_000, 2_000_000), 32, 1 / 16, 0.05, 0.004, 0.1),
+    "standard": Setup(Plan("doodle", 4, 300_000, 10_000_000), 48, 1 / 20, 0.03, 0.003, 0.05),
+    "best": Setup(Plan("doodle-large", 16, 1_000_000, 100_000_000), 48, 1 / 20, 0.02, 0.002, 0.05),
 }
 FOR_FEW = {
-    "quick": Plan("sketch", 64, 3 / 128, 6, 30_000, 200_000, 0.04, 0.006, 0.1),
-    "standard": Plan("sketch", 64, 3 / 128, 15, 110_000, 600_000, 0.04, 0.006, 0.1),
-    "best": Plan("sketch", 64, 3 / 128, 60, 400_000, 3_000_000, 0.025, 0.004, 0.1),
+    "quick": Setup(Plan("sketch", 6, 30_000, 200_000), 64, 3 / 128, 0.04, 0.006, 0.1),
+    "standard": Setup(Plan("sketch", 15, 110_000, 600_000), 64, 3 / 128, 0.04, 0.006, 0.1),
+    "best": Setup(Plan("sketch", 60, 400_000, 3_000_000), 64, 3 / 128, 0.025, 0.004, 0.1),
 }
 
 # At full strength, which a run reaches as it grows long enough to learn its samples by heart.
@@ -52,36 +46,29 @@ MIRROR_EPOCHS = 8
 def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
     train = dataset.splits["train"]
     is_many = len(train) >= MANY * len(dataset.classes)
-    plan = (FOR_MANY if is_many else FOR_FEW)[effort]
+    setup = (FOR_MANY if is_many else FOR_FEW)[effort]
     if _is_coarse(train):
-        plan = plan._replace(size=32, pen=3 / 64)
-    samples = min(max(plan.epochs * len(train), plan.fewest), plan.most)
-    epochs = _whole(chosen, "epochs") or min(max(round(samples / len(train)), 1), MOST_EPOCHS)
-    size = _whole(chosen, "size") or plan.size
+        setup = setup._replace(size=32, pen=3 / 64)
+    epochs = chosen_count(chosen, "epochs") or setup.plan.epochs_for(len(train))
+    size = chosen_count(chosen, "size") or setup.size
     strength = min((epochs - 1) / (FULL_JITTER_EPOCHS - 1), 1)
     mirror = epochs >= MIRROR_EPOCHS and survives_mirroring(train)
     jitter = {name: round(reach * strength, 4) for name, reach in JITTER.items()}
     return {
-        "model": plan.model,
+        "model": setup.plan.model,
         "epochs": epochs,
         "batch_size": 384 if len(train) > 100_000 else 128 if len(train) > 10_000 else 64,
-        "muon_rate": plan.muon_rate,
-        "learning_rate": plan.learning_rate,
-        "weight_decay": plan.weight_decay,
+        "muon_rate": setup.muon_rate,
+        "learning_rate": setup.learning_rate,
+        "weight_decay": setup.weight_decay,
         "warmup": 0.02 if is_many else 0.05,
         "label_smoothing": 0.05 if is_many else 0.1,
         "size": size,
-        "pen": round(max(plan.pen * size, 1), 3),
+        "pen": round(max(setup.pen * size, 1), 3),
         "margin": round(size * (1 / 32 + 0.03 * strength), 3),
         "augmentation": jitter | {"unfinished": 0.27, "mirror": 0.5 * mirror, "pen": round(0.08 + 0.12 * strength, 4)},
         "both_ways": mirror and not is_many,
     }
-
-
-def _whole(chosen: Settings, name: str) -> int | None:
-    """The user's value, unless it is one that the recipe is about to refuse."""
-    value = chosen.get(name)
-    return value if isinstance(value, int) and value > 0 else None
 
 
 def _is_coarse(train: Split) -> bool:
