@@ -8,17 +8,20 @@ from torch import Tensor, nn
 from foveal.nn.blocks import ConvBlock
 from foveal.nn.registry import register
 
+HEAD_GAIN = 0.4  # maxima are large, and would make the head learn too fast
+
 
 class ConvNet(nn.Module):
     """Stages of 3×3 blocks of the given widths, with the picture halved between them.
 
-    The last grid is averaged, not flattened, which leaves the head too few weights to overfit a small data set.
+    They are narrow, and halve the picture late: on small pictures, depth at full resolution counts for more than
+    width. The head sees only each channel's maximum, which leaves it too few weights to overfit a small data set.
     """
 
     def __init__(self, stages: Sequence[Sequence[int]], channels: int, size: int, classes: int) -> None:
         super().__init__()
         stages, blocks = list(stages), []
-        while size >> len(stages) > 3:  # so that the last stage still sees the whole of a larger picture
+        while size >> len(stages) > 4:  # so that the last stage still sees the whole of a larger picture
             stages.insert(-1, stages[-2][-1:])
         for stage, widths in enumerate(stages, 1):
             for i, width in enumerate(widths, 1):
@@ -29,8 +32,8 @@ class ConvNet(nn.Module):
         self.head = nn.Linear(channels, classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.blocks(x).mean((2, 3)))
+        return self.head(self.blocks(x).amax((2, 3)) * HEAD_GAIN)
 
 
-register("small", "picture", partial(ConvNet, [[16], [32, 32], [64, 64], [128]]))
-register("medium", "picture", partial(ConvNet, [[32], [32, 64], [64, 128], [128, 128]]))
+register("small", "picture", partial(ConvNet, [[16, 16], [32, 32], [64, 64], [128]]))
+register("medium", "picture", partial(ConvNet, [[16, 16, 32], [32, 64], [64, 128]]))

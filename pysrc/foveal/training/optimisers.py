@@ -75,14 +75,12 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(AdamW):
     """Hidden weights move along their orthogonalised momentum. Biases and the head are left to AdamW."""
 
-    momentum = 0.9
-
     def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
         if weight.ndim < 2 or name.startswith("head."):
             super().update(name, weight, gradient, step, scale)
             return
-        velocity = self.slot(name, "velocity").lerp_(gradient, 1 - self.momentum)
-        ahead = gradient.lerp(velocity, self.momentum).movedim(1, -1)  # no copy for channels-last filters
+        velocity = self.slot(name, "velocity").lerp_(gradient, 1 - self.recipe.momentum)
+        ahead = gradient.lerp(velocity, self.recipe.momentum).movedim(1, -1)  # no copy for channels-last filters
         direction = orthogonalised(ahead.reshape(len(weight), -1)).reshape(ahead.shape).movedim(-1, 1)
         rate = self.recipe.muon_rate * scale
         weight.mul_(1 - rate * self.recipe.weight_decay).add_(direction, alpha=-rate)

@@ -37,25 +37,37 @@ AUGMENTATION = PictureAugmentation(
     saturation=0.2,
     tint=0.05,
     gamma=0.3,
-    blur=0.2,
-    erase=0.2,
-    colourless=0.5,
+    blur=0.3,
+    erase=0.15,
+    colourless=0.6,
 )
 
 EFFORTS = {
     "quick": Plan("small", 3, 25_000, 1_000_000),
-    "standard": Plan("medium", 10, 100_000, 4_000_000),
+    "standard": Plan("medium", 8, 60_000, 4_000_000),
     "best": Plan("medium", 30, 300_000, 20_000_000),
 }
 
 
 class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
-    """`mirror` maps each class that may be mirrored to the class that its mirror image belongs to."""
+    """`mirror` maps each class that may be mirrored to the class that its mirror image belongs to.
+
+    Over the last third of the epochs, augmentation has only its `final_strength`.
+    """
 
     size: Annotated[int, msgspec.Meta(ge=8, le=512)] = 32
     features: PictureFeatures = PictureFeatures()
     augmentation: PictureAugmentation = AUGMENTATION
+    final_strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4
     mirror: dict[str | int, str | int] = msgspec.field(default_factory=dict)
+
+
+def _augmentation_in(epoch: int, recipe: PictureRecipe) -> PictureAugmentation:
+    if 3 * epoch < 2 * recipe.epochs - 1:
+        return recipe.augmentation
+    ranges = msgspec.structs.asdict(recipe.augmentation)
+    weakened = {name: reach * recipe.final_strength for name, reach in ranges.items() if name != "colourless"}
+    return PictureAugmentation(**ranges | weakened)
 
 
 class _FromPixels(nn.Module):
@@ -105,7 +117,9 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             "batch_size": batch_size,
             "muon_rate": round(min(2.8 / steps**0.5, 0.15), 4),  # a short run must stride, and a long one may settle
             "learning_rate": 0.005,
+            "momentum": 0.85,
             "weight_decay": 0.12,
+            "label_smoothing": 0.3,  # calibration gives the confidence back
             "augmentation": msgspec.to_builtins(AUGMENTATION),
         }
 
@@ -126,9 +140,9 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             if epoch is None:
                 batch = kernels.picture_batch(images, rows, features=recipe.features)
             else:
-                mirror = mirrored[labels] >= 0
+                mirror, ranges = mirrored[labels] >= 0, _augmentation_in(epoch, recipe)
                 batch = kernels.picture_batch(
-                    images, rows, recipe.augmentation, recipe.features, seed=recipe.seed, epoch=epoch, mirror=mirror
+                    images, rows, ranges, recipe.features, seed=recipe.seed, epoch=epoch, mirror=mirror
                 )
                 labels = np.where(mirror, mirrored[labels], labels)
             return Batch((_as_input(batch),), torch.from_numpy(labels))

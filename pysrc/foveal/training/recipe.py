@@ -36,6 +36,7 @@ class Recipe(Choices, frozen=True, kw_only=True, forbid_unknown_fields=True):
     optimiser: str = "muon"
     learning_rate: Rate = 0.003
     muon_rate: Rate = 0.03
+    momentum: Fraction = 0.9
     weight_decay: Rate = 0.05
     warmup: Fraction = 0.05
 
