@@ -1,8 +1,10 @@
 """The kernels among other threads and processes."""
 
 import os
+import re
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,6 +49,22 @@ def test_python_threads_can_call_at_once():
 def test_the_extension_links_no_openmp():
     binary = Path(kernels._native.__file__).read_bytes()
     assert not any(name in binary for name in (b"libgomp", b"libomp", b"GOMP_", b"__kmpc"))
+
+
+@pytest.mark.parametrize("modules", ["torch, foveal.kernels", "foveal.kernels, torch"])
+def test_torch_and_the_kernels_work_side_by_side_whichever_comes_first(modules):
+    code = f"""import numpy, {modules}
+foveal.set_threads(2), torch.set_num_threads(2)
+print(torch.from_numpy(foveal.kernels.standardize(numpy.ones((200, 64, 64), "uint8"))).exp().sum().item())"""
+    assert python("-c", code).stdout == "819200.0\n"
+
+
+def test_no_package_with_a_twin_is_required_and_nothing_runs_pip():
+    """Each flavour of OpenCV and ONNX Runtime overwrites the others, so the choice is the user's."""
+    required = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert not [name for name in required if name.startswith(("opencv", "onnxruntime"))]
+    for source in Path(kernels.__file__).parents[1].rglob("*.py"):
+        assert not re.search(r"(import|from) (pip|subprocess)\b|os\.system", source.read_text()), source
 
 
 def test_the_environment_sets_threads_and_instruction_set():

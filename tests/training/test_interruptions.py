@@ -5,8 +5,10 @@ import multiprocessing
 import random
 import shutil
 import signal
+from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -71,6 +73,18 @@ def status(process):
     return process.exitcode
 
 
+@contextmanager
+def interrupted(step):
+    def save_and_stop(folder, checkpoint, save=run.save):
+        save(folder, checkpoint)
+        if checkpoint.progress.step == step:
+            raise KeyboardInterrupt
+
+    always = mock.patch.object(loop, "SAVE_EVERY", 0)
+    with always, mock.patch.object(run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
+        yield
+
+
 def assert_whole(folder, trainer, name="run"):
     assert "Traceback" not in (folder / "log").read_text()
     assert sorted(path.name for path in (folder / name).iterdir()) == FILES
@@ -133,32 +147,18 @@ def test_a_config_of_the_users_own_is_never_overwritten(shapes, tmp_path):
 
 def test_a_run_among_its_own_data_resumes_with_numbered_classes(shapes, write_folders, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(write_folders(tmp_path, shapes(4)[0], [0, 1] * 6))
-    config, save = {"model": "small", "size": 8, "epochs": 1, "mirror": {0: 0}}, run.save
-
-    def save_and_stop(folder, checkpoint):
-        save(folder, checkpoint)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run, "save", save_and_stop)
+    config = {"model": "small", "size": 8, "epochs": 1, "mirror": {0: 0}}
+    with interrupted(step=0):
         foveal.train(".", config=config)
     run.trainable(folder := tmp_path / "runs" / tmp_path.name)
     assert "is unfinished" in capsys.readouterr().err
     assert foveal.train(".", folder, config=config, resume=True).model.labels == ["0", "1"]
 
 
-def test_dropout_draws_the_same_after_resuming(write_doodles, tmp_path, monkeypatch):
-    data, save = write_doodles(tmp_path / "data", ["circle", "cross"], 9), run.save
+def test_dropout_draws_the_same_after_resuming(write_doodles, tmp_path):
+    data = write_doodles(tmp_path / "data", ["circle", "cross"], 9)
     config = {"model": "sketch", "size": 16, "epochs": 1, "batch_size": 4}
     unbroken = foveal.train(data, tmp_path / "a", config=config, device="cpu").model.session.content
-
-    def save_and_stop(folder, checkpoint):
-        save(folder, checkpoint)
-        if checkpoint.progress.step == 2:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "SAVE_EVERY", 0)
-        patch.setattr(run, "save", save_and_stop)
+    with interrupted(step=2):
         foveal.train(data, tmp_path / "b", config=config, device="cpu")
     assert foveal.train(data, tmp_path / "b", resume=True, device="cpu").model.session.content == unbroken
