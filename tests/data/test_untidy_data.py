@@ -76,6 +76,14 @@ def test_signs_whose_table_is_lost_are_reported(tmp_path, capsys):
     assert "no GT table lists, such as 00001/00000_00000.ppm" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("heading", "labels", "warning"), [("Split", ("cat", "dog"), "no label column"), ("breed", ("x", "y"), "'breed'")]
+)
+def test_a_second_column_is_not_silently_taken_for_labels(tmp_path, capsys, heading, labels, warning):
+    (write(tmp_path, "cat/a.png", "dog/b.png") / "list.csv").write_text(f"path,{heading}\ncat/a.png,x\ndog/b.png,y\n")
+    assert read(tmp_path).classes.labels == labels and warning in capsys.readouterr().err
+
+
 def test_a_table_in_utf16_reads_alike_and_another_encoding_is_placed(tmp_path):
     table, text = write(tmp_path, "a.png", "b.png") / "labels.csv", "path\tlabel\r\na.png\tcat\r\nb.png\tchèvre\r\n"
     table.write_bytes(text.encode("utf-16"))

@@ -13,6 +13,7 @@ from foveal.data.pictures import PictureFiles
 from foveal.data.pixels import picture_suffixes
 from foveal.data.source import Source, split_named, suffix_of
 from foveal.errors import FovealError
+from foveal.progress import warn
 
 PATH = ("path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile", "img", "picture")
 LABEL = ("label", "class", "classname", "category", "classid", "labels", "target")
@@ -56,9 +57,16 @@ class PathFinder:
 
 
 def _find(path: Path) -> tables.Table | None:
-    return tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL) or tables.find_bare_table(
-        path, ("path", "label"), lambda cells: suffix_of(cells[0].strip()) in picture_suffixes()
-    )
+    if table := tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL):
+        return table
+    table = tables.find_bare_table(path, ("path", "label"), lambda row: suffix_of(row[0].strip()) in picture_suffixes())
+    if table and table.unknown_headings:
+        heading = table.unknown_headings[1].strip()
+        if any(heading.lower() in names for names in OPTIONAL.values()):
+            warn(f"{path}: ignoring it, since it has no label column")
+            return None
+        warn(f"{path}: taking the column {heading!r} for the labels")
+    return table
 
 
 def _one_spelling(labels: Sequence[str]) -> list[str]:

@@ -32,6 +32,7 @@ class Table:
     skipped: int
     positions: dict[str, int]
     width: int
+    unknown_headings: Sequence[str] = ()
 
     def rows(self, *required: str) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row that is not blank, with its line number. The `required` cells must be filled."""
@@ -95,8 +96,12 @@ def find_table(path: Path, required: Columns, optional: Columns | None = None) -
 
 
 def find_bare_table(path: Path, columns: Sequence[str], is_row: Callable[[list[str]], bool]) -> Table | None:
-    """A table of exactly these columns that has no header, from the first line that passes `is_row`."""
+    """A table of exactly these columns that has no known header, from the first line that passes `is_row`."""
+    above: dict[str, list[str]] = {}
     for number, separator, cells in _first_rows(path):
         if len(cells) == len(columns) and is_row(cells):
-            return Table(path, separator, number, {column: i for i, column in enumerate(columns)}, len(cells))
+            positions = {column: i for i, column in enumerate(columns)}
+            return Table(path, separator, number, positions, len(cells), above.get(separator, ()))
+        if len(cells) == len(columns) and all(cells):
+            above[separator] = cells
     return None
