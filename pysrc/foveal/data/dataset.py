@@ -148,7 +148,7 @@ def assemble(kind: Kind, format: str, parts: Mapping[str, Part]) -> Dataset:
     splits = {}
     for split, part in parts.items():
         positions = np.zeros(len(part.names), np.int32)
-        for used in np.flatnonzero(np.bincount(part.labels)):
+        for used in np.flatnonzero(np.bincount(part.labels)).tolist():
             positions[used] = classes.index(part.names[used], f"unlike the {split} split, the training split")
         splits[split] = Split(part.samples, positions[part.labels], np.arange(len(part.labels)), part.groups)
     return Dataset(kind, format, classes, splits)

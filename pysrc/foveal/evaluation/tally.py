@@ -42,7 +42,7 @@ class Tally:
             "count": count,
             "accuracy": fraction(self.ranks[0], count),
             "top3": fraction(self.ranks[:3].sum(), count),
-            "map3": fraction(self.ranks[:3] @ [1, 1 / 2, 1 / 3], count),
+            "map3": fraction((self.ranks[:3] / [1, 2, 3]).sum(), count),
             "calibration_error": fraction(abs(self.bins[1] - self.bins[2]).sum(), count),
             "per_class": {
                 label: {

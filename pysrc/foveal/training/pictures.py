@@ -126,7 +126,7 @@ class PictureTask(ClassifierTask[PictureRecipe]):
     def build_network(self) -> nn.Module:
         recipe = self.recipe
         network = builder(recipe.model, self.kind)(recipe.features.channels, recipe.size, len(self.classes))
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(memory_format=torch.channels_last)
 
     def feeder(self, split: Split) -> Feeder:
         recipe = self.recipe
