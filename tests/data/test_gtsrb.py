@@ -35,7 +35,8 @@ def test_the_official_layout_is_whole_and_named(official, real_data):
 def test_validation_shares_no_track_with_training(official, seed):
     splits = with_validation(official, None, seed).splits
     assert not tracks(splits["train"]) & tracks(splits["validation"])
-    assert splits["validation"].counts(43).min() >= 29
+    has_ten_tracks = official.splits["train"].counts(43) >= 300
+    np.testing.assert_array_equal(splits["validation"].counts(43) > 0, has_ten_tracks)
     assert len(splits["train"]) + len(splits["validation"]) == 39_209
 
 

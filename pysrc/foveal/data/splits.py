@@ -71,15 +71,23 @@ def _choose_samples(
 def _choose_groups(
     labels: NDArray[np.int32], keys: NDArray[Any], wanted: NDArray[np.int64], rng: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """Whole groups, at random, while one of their classes is short and none would lose over a third of its samples."""
+    """Whole groups, at random, while one of their classes is short.
+
+    A class with few groups needs each of them, since no other shows it in those conditions. So a class gives more
+    than a tenth of itself only if the others cannot make up half of what is wanted.
+    """
     groups = np.unique(keys, return_inverse=True)[1]
     members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    most, taken = np.bincount(labels, minlength=len(wanted)) // 3, np.zeros_like(wanted)
+    sizes, taken = np.bincount(labels, minlength=len(wanted)), np.zeros_like(wanted)
     held = np.zeros(len(labels), bool)
-    for group in rng.permutation(len(members)):
-        classes, counts = np.unique(labels[members[group]], return_counts=True)
-        short = (taken[classes] == 0) & (wanted[classes] > 0) | (taken[classes] + counts / 2 <= wanted[classes])
-        if short.any() and (taken[classes] + counts <= most[classes]).all():
-            held[members[group]] = True
-            taken[classes] += counts
+    for most in (np.maximum(wanted, sizes // 10), sizes // 3):
+        for group in rng.permutation(len(members)):
+            rows = members[group]
+            classes, counts = np.unique(labels[rows], return_counts=True)
+            short = (taken[classes] == 0) & (wanted[classes] > 0) | (taken[classes] + counts / 2 <= wanted[classes])
+            if short.any() and not held[rows[0]] and (taken[classes] + counts <= most[classes]).all():
+                held[rows] = True
+                taken[classes] += counts
+        if 2 * taken.sum() >= wanted.sum():
+            break
     return held
