@@ -8,7 +8,7 @@
 
 #include "planes.h"
 
-enum { BAND_ROWS = 64 }; /* columns are this tall, so that the next one finds its rows still in cache */
+enum { BAND_ROWS = 128 }; /* columns are this tall, so that the next one finds its rows still in cache */
 
 typedef struct {
     int radius;
@@ -34,6 +34,7 @@ typedef enum {
 /* How a row's shifted copies are fetched. */
 typedef enum {
     LOADED,   /* away from the borders */
+    SHIFTED,  /* the same out of three aligned vectors, where they are too wide to load unaligned; radius <= 4 */
     PERMUTED, /* out of two vectors, which reflects at no cost; needs radius <= LANES / 2 */
     GATHERED,
 } fetch;
@@ -41,6 +42,19 @@ typedef enum {
 /* DETAIL works relative to the first pixel, so that a flat picture gives exact zeros. */
 FV_INLINE vf filter_input(vf v, float first, filter kind) {
     return kind == SPREAD ? v * v : kind == DETAIL ? v - first : v;
+}
+
+/* The vector that starts `offset` lanes from `middle`, for offsets of -4 to 4. */
+FV_INLINE vf shifted(vf before, vf middle, vf after, int offset) {
+#if LANES == 16
+#define SHIFTS(n)                                                                                                      \
+    case n: return (vf)_mm512_alignr_epi32((__m512i)after, (__m512i)middle, n);                                        \
+    case -n: return (vf)_mm512_alignr_epi32((__m512i)middle, (__m512i)before, LANES - n);
+    switch (offset) { SHIFTS(1) SHIFTS(2) SHIFTS(3) SHIFTS(4) }
+#undef SHIFTS
+#endif
+    (void)before, (void)after, (void)offset;
+    return middle;
 }
 
 FV_INLINE vf weigh(const vf *taps, const vf *weights, int radius) {
@@ -55,13 +69,16 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
                            const gaussian *window, vf *work, int radius, filter kind, fetch how) {
     const int size = 2 * radius + 1;
     vf *weights = work, *picks = work + size, *taps = work + 2 * size, *rows = work + 3 * size, total = {0};
-    int start = how == PERMUTED && x >= LANES / 2 ? x - LANES / 2 : 0, last = (int)g.width - 1;
+    int start = how == SHIFTED                      ? x - LANES
+                : how == PERMUTED && x >= LANES / 2 ? x - LANES / 2
+                                                    : 0,
+        last = (int)g.width - 1;
     vi columns = vi_select(vi_iota() + x < last, vi_iota() + x, vi_splat(last));
     float first = in[0];
 #pragma GCC unroll 9
     for (int k = 0; k < size; k++) {
         if (k <= radius) weights[k] = vf_splat(window->weights[k]);
-        if (how != LOADED) picks[k] = (vf)(reflect(columns + (k - radius), last + 1) - start);
+        if (how == PERMUTED || how == GATHERED) picks[k] = (vf)(reflect(columns + (k - radius), last + 1) - start);
         rows[k] = (vf){0};
     }
     for (int y = top - radius; y < bottom + radius; y++) {
@@ -72,15 +89,22 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
 #pragma GCC unroll 9
         for (int k = 0; k < size; k++) {
             if (how == LOADED || k == radius) taps[k] = filter_input(vf_load(row + x + k - radius), first, kind);
+            else if (how == SHIFTED)
+                taps[k] = shifted(low, high, filter_input(vf_load(row + x + LANES), first, kind), k - radius);
             else if (how == PERMUTED) taps[k] = vf_permute2(low, high, (vi)picks[k]);
             else taps[k] = filter_input(vf_gather(row, (vi)picks[k]), first, kind);
-            if (k) rows[k - 1] = rows[k];
         }
-        rows[size - 1] = weigh(taps, weights, radius);
+        /* This row adds to each of the sums under way, and completes the oldest. */
+        vf across = weigh(taps, weights, radius);
+#pragma GCC unroll 9
+        for (int k = 0; k < size; k++) {
+            vf share = across * weights[k < radius ? radius - k : k - radius];
+            rows[k] = k + 1 < size ? rows[k + 1] + share : share;
+        }
         if (y < top + radius) continue;
 
         size_t at = (size_t)(y - radius) * g.pitch + (size_t)x;
-        vf result = weigh(rows, weights, radius);
+        vf result = rows[0];
         if (kind == DETAIL) result = (vf_load(in + at) - first) - result;
         if (kind == SPREAD) result = vf_sqrt(result);
         vf_store(out + at, result);
@@ -98,7 +122,9 @@ FV_INLINE double filter_bands(float *out, const float *in, grid g, const gaussia
         for (int x = 0; x < (int)g.width; x += LANES) {
             bool inside = x >= radius && x + LANES + radius <= (int)g.width;
             vf sums;
-            if (can_permute && (permutes_are_cheap || !inside))
+            if (permutes_are_cheap && inside && x && radius <= 4)
+                sums = filter_column(out, in, g, x, top, bottom, window, work, radius, kind, SHIFTED);
+            else if (can_permute && (permutes_are_cheap || !inside))
                 sums = filter_column(out, in, g, x, top, bottom, window, work, radius, kind, PERMUTED);
             else if (inside) sums = filter_column(out, in, g, x, top, bottom, window, work, radius, kind, LOADED);
             else sums = filter_column(out, in, g, x, top, bottom, window, work, radius, kind, GATHERED);
