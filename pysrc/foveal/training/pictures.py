@@ -43,7 +43,7 @@ AUGMENTATION = PictureAugmentation(
 )
 
 EFFORTS = {
-    "quick": Plan("small", 2, 25_000, 1_000_000),
+    "quick": Plan("small", 3, 25_000, 1_000_000),
     "standard": Plan("medium", 9, 60_000, 4_000_000),
     "best": Plan("medium", 30, 300_000, 20_000_000),
 }
