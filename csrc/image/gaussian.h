@@ -93,18 +93,13 @@ FV_INLINE vf filter_column(float *restrict out, const float *restrict in, grid g
                 taps[k] = shifted(low, high, filter_input(vf_load(row + x + LANES), first, kind), k - radius);
             else if (how == PERMUTED) taps[k] = vf_permute2(low, high, (vi)picks[k]);
             else taps[k] = filter_input(vf_gather(row, (vi)picks[k]), first, kind);
+            if (k) rows[k - 1] = rows[k];
         }
-        /* This row adds to each of the sums under way, and completes the oldest. */
-        vf across = weigh(taps, weights, radius);
-#pragma GCC unroll 9
-        for (int k = 0; k < size; k++) {
-            vf share = across * weights[k < radius ? radius - k : k - radius];
-            rows[k] = k + 1 < size ? rows[k + 1] + share : share;
-        }
+        rows[size - 1] = weigh(taps, weights, radius);
         if (y < top + radius) continue;
 
         size_t at = (size_t)(y - radius) * g.pitch + (size_t)x;
-        vf result = rows[0];
+        vf result = weigh(rows, weights, radius);
         if (kind == DETAIL) result = (vf_load(in + at) - first) - result;
         if (kind == SPREAD) result = vf_sqrt(result);
         vf_store(out + at, result);
