@@ -52,10 +52,12 @@ class ConvBlock(nn.Module):
     variance: Tensor
     share: Tensor
 
-    def __init__(self, inputs: int, outputs: int, *, pool: bool = False, kernel: int = 3, stride: int = 1) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, *, pool: bool = False, kernel: int = 3, stride: int = 1, padded: bool = True
+    ) -> None:
         super().__init__()
         self.pool = pool
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2 * padded, bias=False)
         self.bias = nn.Parameter(torch.zeros(outputs))
         # Running averages start from almost nothing, and `share` says how much they have gathered. Starting the
         # variance at 1 would leave a short run with a network that does not work.

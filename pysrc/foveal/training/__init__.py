@@ -7,6 +7,7 @@ behind `task.Task`, and `recipe.Recipe` holds every setting.
 from pkgutil import resolve_name
 
 from foveal.errors import FovealError
+from foveal.nn import registry
 from foveal.training.task import AnyTask
 
 _TASKS = {
@@ -16,7 +17,10 @@ _TASKS = {
 }
 
 
-def task_type(kind: str) -> type[AnyTask]:
+def task_type(kind: str, model: object = None) -> type[AnyTask]:
+    """The task for that kind of input, unless the named model has one of its own."""
+    if (found := registry.find(model, kind)) and found.task:
+        kind = found.task
     if kind not in _TASKS:
         raise FovealError(f"this foveal cannot train {kind!r} models")
     return resolve_name(_TASKS[kind])

@@ -19,6 +19,7 @@ from foveal.errors import FovealError
 from foveal.evaluation.seeker import SeekerTally
 from foveal.evaluation.tally import Tally
 from foveal.mesh.config import is_mesh_config
+from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, write_atomically
@@ -26,7 +27,7 @@ from foveal.training import run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
-from foveal.training.recipe import Choices, Settings, merged
+from foveal.training.recipe import Choices, Settings, merged, model_settings
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.training.tensorboard import curve_log
 from foveal.yaml_files import convert, read_yaml
@@ -154,14 +155,17 @@ def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
 
 
 def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
-    kind = task_type(dataset.kind)
     earlier = run.trainable(request.start, dataset) if request.start else None
+    name = settings.get("model") or (earlier and earlier.progress.recipe.get("model"))
+    kind = task_type(dataset.kind, name)
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
         # Through the recipe's type, which fills in any setting that is newer than the run.
         recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
         settings = merged({key: recipe[key] for key in kind.inherited}, settings)
+    if model := registry.find(name, dataset.kind):
+        settings = merged(model_settings(model, choices.effort, len(dataset.splits["train"])), settings)
     settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
     task = kind(convert(settings, kind.recipe_type, request.origin), dataset.classes)
     if earlier:

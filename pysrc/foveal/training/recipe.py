@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from foveal.data.dataset import ReadOptions
 from foveal.errors import FovealError
+from foveal.nn.registry import Model
 
 Effort = Literal["quick", "standard", "best"]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -16,6 +17,7 @@ Rate = Annotated[float, Meta(ge=0, le=1e6)]
 Settings = dict[str, Any]
 
 MOST_EPOCHS = 200
+VIEWS_BY_EFFORT = {"quick": 0.5, "standard": 1, "best": 8}  # as multiples of a named model's own schedule
 
 
 class Choices(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +61,14 @@ class Plan(NamedTuple):
     def epochs_for(self, samples: int) -> int:
         seen = min(max(self.epochs * samples, self.fewest), self.most)
         return min(max(round(seen / samples), 1), MOST_EPOCHS)
+
+
+def model_settings(model: Model, effort: Effort, samples: int) -> Settings:
+    """What a named model brings with it, for a training split of that many samples."""
+    if model.views is None:
+        return dict(model.settings)
+    views = round(model.views * VIEWS_BY_EFFORT[effort])
+    return {"epochs": Plan(model.name, 1, views, views).epochs_for(samples), **model.settings}
 
 
 def chosen_count(chosen: Settings, name: str) -> int | None:

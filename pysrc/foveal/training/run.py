@@ -100,7 +100,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
 def restore(checkpoint: Checkpoint, origin: object) -> AnyTask:
     """The task that a checkpoint came from, with its weights."""
     progress = checkpoint.progress
-    kind = task_type(progress.kind)
+    kind = task_type(progress.kind, progress.recipe.get("model"))
     task = kind(convert(progress.recipe, kind.recipe_type, origin), progress.classes)
     try:
         task.network.load_state_dict(checkpoint.network)
