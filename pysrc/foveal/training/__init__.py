@@ -1,7 +1,7 @@
 """Fitting a network and exporting it.
 
-`loop.fit` is the only training loop and `export.export` the only exporter. What differs between kinds of input is
-behind `task.Task`, and `recipe.Recipe` holds every setting.
+`loop.fit` is the only training loop, `solving.solve` fits the models that need none, and `export.export` is the only
+exporter. What differs between kinds of input is behind `task.Task`, and `recipe.Recipe` holds every setting.
 """
 
 from pkgutil import resolve_name

@@ -32,6 +32,7 @@ class Progress(msgspec.Struct, kw_only=True):
     seconds: float = 0.0
     waiting: float = 0.0  # how many of those seconds went on making batches
     history: list[dict[str, float]] = []
+    search: list[dict[str, float]] = []  # a solver's trials, where the loop has a history
     calibration: Calibration = Calibration()
     finished: bool = False
 

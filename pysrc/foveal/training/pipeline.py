@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
 from foveal.training.recipe import Choices, Settings, merged, model_settings
+from foveal.training.solving import Solvable, solve
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.training.tensorboard import curve_log
 from foveal.yaml_files import convert, read_yaml
@@ -80,23 +82,34 @@ def train(request: Request, out: Path | None) -> Outcome:
             task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
         checkpoint = resumed or run.new_checkpoint(task, dataset)
-        parameters = sum(tensor.numel() for tensor in task.network.parameters())
-        say(f"Training {task.recipe.model} ({parameters:,} parameters) for {task.recipe.epochs} epochs on {device}")
         with run.claimed(folder := out or run.new_folder(_name(request.data))):
             if not resumed:  # another run may have come and gone while the data was read
                 run.check_free(folder, request.overwrite)
             if not checkpoint.progress.finished:
-                with curve_log(
-                    folder / "tensorboard" if request.tensorboard else None, checkpoint.progress.step
-                ) as log:
-                    fit(task, dataset, checkpoint, device, lambda: run.save(folder, checkpoint), log)
+                _fit(task, dataset, checkpoint, device, folder, request)
             run.export_checkpoint(task, checkpoint, folder / runtime.MODEL_FILE, ExportOptions())
             model = runtime.load(folder)
             held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
             tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}
-            metrics = _metrics({name: tally.summary() for name, tally in tallies.items()}, checkpoint, parameters)
+            metrics = _metrics({name: tally.summary() for name, tally in tallies.items()}, checkpoint, task)
             write_atomically(folder / run.METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
     return Outcome(folder, metrics, model, dataset, tallies.get(metrics["split"]))
+
+
+def _fit(
+    task: AnyTask, dataset: Dataset, checkpoint: Checkpoint, device: torch.device, folder: Path, request: Request
+) -> None:
+    save = partial(run.save, folder, checkpoint)
+    if isinstance(task, Solvable):
+        solve(task, dataset, checkpoint, save)
+        return
+    say(f"Training {task.recipe.model} ({_parameters(task):,} parameters) for {task.recipe.epochs} epochs on {device}")
+    with curve_log(folder / "tensorboard" if request.tensorboard else None, checkpoint.progress.step) as log:
+        fit(task, dataset, checkpoint, device, save, log)
+
+
+def _parameters(task: AnyTask) -> int:
+    return sum(tensor.numel() for tensor in task.network.parameters())
 
 
 def _check_out(request: Request, out: Path | None) -> None:
@@ -183,16 +196,17 @@ def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, 
     return task
 
 
-def _metrics(scores: dict[str, dict[str, Any]], checkpoint: Checkpoint, parameters: int) -> dict[str, Any]:
+def _metrics(scores: dict[str, dict[str, Any]], checkpoint: Checkpoint, task: AnyTask) -> dict[str, Any]:
     """The exported model's scores on each held-out split. The top level repeats the test's, or else validation's."""
     headline = "test" if "test" in scores else next(iter(scores), None)
     return {
         "format_version": FORMAT_VERSION,
         "split": headline,
         **{name: value for name, value in scores.get(headline or "", {}).items() if isinstance(value, int | float)},
-        "parameters": parameters,
+        "parameters": _parameters(task),
         "training_seconds": checkpoint.progress.seconds,
         "share_waiting_for_data": checkpoint.progress.waiting / max(checkpoint.progress.seconds, 1e-9),
         **scores,
         "history": checkpoint.progress.history,
+        **({"search": checkpoint.progress.search} if checkpoint.progress.search else {}),
     }
