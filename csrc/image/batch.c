@@ -5,13 +5,13 @@
 #include "filters.h"
 #include "tone.h"
 
-static const pixel_format RGB = {FV_PIXEL_U8, 3};
-static const float LEAST_COLOUR_DEVIATION = 0.02f, COLOUR_GAIN = 0.4f;
+static const pixel_format RGB = {FV_PIXEL_U8, 3}, RGBA = {FV_PIXEL_U8, 4};
+static const float LEAST_COLOUR_DEVIATION = 0.02f, COLOUR_GAIN = 0.4f, EXTREME = 2.5f;
 
 typedef struct {
     float *out;
     uint8_t *mirror;
-    const fv_images *in;
+    const fv_images *in, *overlays;
     const int64_t *indices;
     fv_picture_augmentation range;
     fv_picture_features features;
@@ -20,6 +20,12 @@ typedef struct {
 } batch_job;
 
 static float random_factor(fv_random *random, float reach) { return expf(fv_random_within(random, reach)); }
+
+static void widen(fv_picture_augmentation *range) {
+    float *reaches[] = {&range->scale, &range->aspect,     &range->shear,
+                        &range->shift, &range->brightness, &range->contrast};
+    for (size_t i = 0; i < sizeof reaches / sizeof *reaches; i++) *reaches[i] *= EXTREME;
+}
 
 /* About the picture's centre: mirror, stretch, shear and turn, then tilt and shift. */
 static void draw_matrix(double *m, fv_random *random, const fv_picture_augmentation *range, grid g, bool mirrored) {
@@ -102,6 +108,21 @@ static void erase(float *rgb, grid g, fv_random *random) {
                 vf_store_n(rgb + c * g.size + y * g.pitch + start[0] + x, grey, length[0] - x);
 }
 
+/* The overlay's white becomes as bright as the picture's highlights, as if the same light fell on both. */
+static void lay_over(float *rgb, grid g, const uint8_t *overlay) {
+    const size_t pixels = g.height * g.width;
+    moments m = measure(rgb, 3, g);
+    float light = fminf(mean_of(m, 3 * pixels) + 2 * deviation_of(m, 3 * pixels), 1);
+    FOR_VECTORS(g, x, at) {
+        size_t offset = 4 * (at / g.pitch * g.width + x);
+        vf under[3], over[4];
+        load_rgb(under, rgb, g, at);
+        read_channels(over, overlay + offset, 4 * pixels - offset, RGBA);
+        for (size_t c = 0; c < 3; c++)
+            vf_store(rgb + c * g.size + at, under[c] + (over[c] * light - under[c]) * over[3]);
+    }
+}
+
 static void write_features(float *out, const float *rgb, float *luma, float *spare, grid g, const batch_job *job,
                            bool colourless) {
     const size_t pixels = g.height * g.width;
@@ -141,7 +162,6 @@ enum { PLANES = 5 }; /* red, green, blue, luma, and a spare that first holds the
 
 static fv_status batch_range(const void *argument, size_t begin, size_t end, void *scratch) {
     const batch_job *job = argument;
-    const fv_picture_augmentation *range = &job->range;
     const grid g = grid_of(job->in->height, job->in->width);
     float *rgb = scratch, *luma = rgb + 3 * g.size, *spare = luma + g.size;
     for (size_t i = begin; i < end; i++) {
@@ -151,29 +171,37 @@ static fv_status batch_range(const void *argument, size_t begin, size_t end, voi
         bool mirrored = fv_random_chance(&random, 0.5f) && job->mirror && job->mirror[i];
         if (job->mirror) job->mirror[i] = mirrored;
 
+        fv_picture_augmentation range = job->range;
+        if (fv_random_chance(&random, range.extreme)) widen(&range);
+
         double matrix[9];
-        draw_matrix(matrix, &random, range, g, mirrored);
+        draw_matrix(matrix, &random, &range, g, mirrored);
         fv_images picture = {picture_at(job->in, index), 1, g.height, g.width, 3, FV_PIXEL_U8};
         fv_status status =
             fv_warp(spare, g.height, g.width, &picture, matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
         if (status != FV_OK) return status;
         load_planes(rgb, g, (const uint8_t *)spare, g.size * sizeof(float), RGB);
-        jitter(rgb, g, &random, range);
-        if (fv_random_chance(&random, range->blur)) blur(rgb, spare, g, &random);
-        if (fv_random_chance(&random, range->erase)) erase(rgb, g, &random);
+        if (fv_random_chance(&random, range.overlay) && job->overlays)
+            lay_over(rgb, g, picture_at(job->overlays, fv_random_bits(&random) % job->overlays->count));
+        jitter(rgb, g, &random, &range);
+        if (fv_random_chance(&random, range.blur)) blur(rgb, spare, g, &random);
+        if (fv_random_chance(&random, range.erase)) erase(rgb, g, &random);
         write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job,
-                       fv_random_chance(&random, range->colourless));
+                       fv_random_chance(&random, range.colourless));
     }
     return FV_OK;
 }
 
 FV_KERNEL(fv_picture_batch,
           (float *out, uint8_t *mirror, const fv_images *in, const int64_t *indices, size_t count,
-           const fv_picture_augmentation *augmentation, const fv_picture_features *features, uint64_t seed,
-           uint64_t epoch),
-          (out, mirror, in, indices, count, augmentation, features, seed, epoch)) {
+           const fv_picture_augmentation *augmentation, const fv_images *overlays, const fv_picture_features *features,
+           uint64_t seed, uint64_t epoch),
+          (out, mirror, in, indices, count, augmentation, overlays, features, seed, epoch)) {
     if (!valid_images(in) || in->type != FV_PIXEL_U8 || in->channels != 3) return FV_INVALID;
-    batch_job job = {out, mirror, in, indices, *augmentation, *features, seed, epoch, {0}};
+    if (overlays && !(valid_images(overlays) && overlays->count && overlays->type == FV_PIXEL_U8 &&
+                      overlays->channels == 4 && overlays->height == in->height && overlays->width == in->width))
+        return FV_INVALID;
+    batch_job job = {out, mirror, in, overlays, indices, *augmentation, *features, seed, epoch, {0}};
     make_gaussian(&job.contrast_window, 9, 2);
     size_t plane = grid_of(in->height, in->width).size;
     return fv_parallel(batch_range, &job, count, 3 * (double)plane, PLANES * plane * sizeof(float));

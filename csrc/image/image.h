@@ -89,6 +89,8 @@ typedef struct {
     float blur;       /* chance of a blur of up to 1/24 of the side */
     float erase;      /* chance of a grey box of up to 0.4 of each side */
     float colourless; /* chance that the colour channels are zero, so that shape alone must serve */
+    float extreme;    /* chance that scale, aspect, shear, shift, brightness and contrast go 2.5 times as far */
+    float overlay;    /* chance that one of the overlays is laid on top, dimmed to suit the picture */
 } fv_picture_augmentation;
 
 /* What the network sees: luma, after these steps. */
@@ -101,10 +103,10 @@ typedef struct {
 /* Augments and normalises pictures `indices` of `in`, which must be RGB bytes.
  *
  * `out` is [count, height, width, 1 or 4]. `mirror` is NULL, or a flag for each index: on entry whether the
- * picture may be mirrored, on return whether it was.
+ * picture may be mirrored, on return whether it was. `overlays` is NULL, or RGBA bytes of the pictures' size.
  */
 fv_status fv_picture_batch(float *out, uint8_t *mirror, const fv_images *in, const int64_t *indices, size_t count,
-                           const fv_picture_augmentation *augmentation, const fv_picture_features *features,
-                           uint64_t seed, uint64_t epoch);
+                           const fv_picture_augmentation *augmentation, const fv_images *overlays,
+                           const fv_picture_features *features, uint64_t seed, uint64_t epoch);
 
 #endif

@@ -21,7 +21,8 @@ static void check_resampling(void *out, const fv_images *in) {
         agree_pixels(out, in->type, count);
         for (int mode = 0; mode < 6; mode++) {
             fv_sampling sampling = {mode % 2, (fv_border)(mode / 2), {1, 0, 1, 0}};
-            describe("warp, %zu channels of type %d, to %zu x %zu, mode %d", in->channels, in->type, height, width, mode);
+            describe("warp, %zu channels of type %d, to %zu x %zu, mode %d", in->channels, in->type, height, width,
+                     mode);
             require(fv_warp(out, height, width, in, sampling.nearest ? *coarse : *matrices, &sampling));
             agree_pixels(out, in->type, count);
         }
@@ -53,7 +54,9 @@ static void check_filters(void *out, const fv_images *in) {
 static void check_batch(size_t side) {
     enum { PICTURES = 5, BATCH = 12 };
     fv_images in = {random_bytes(PICTURES * side * side * 3), PICTURES, side, side, 3, FV_PIXEL_U8};
-    const fv_picture_augmentation changes = {15, .1f, .1f, .1f, .1f, .1f, .3f, .3f, .3f, .1f, .2f, .5f, .5f, .3f};
+    fv_images overlays = {random_bytes(2 * side * side * 4), 2, side, side, 4, FV_PIXEL_U8};
+    const fv_picture_augmentation changes = {15,  .1f, .1f, .1f, .1f, .1f, .3f, .3f,
+                                             .3f, .1f, .2f, .5f, .5f, .3f, .2f, .5f};
     float *out = allocate(BATCH * side * side * 4, sizeof(float));
     int64_t indices[BATCH];
     uint8_t mirror[BATCH];
@@ -61,7 +64,7 @@ static void check_batch(size_t side) {
         fv_picture_features features = {steps & 1, steps & 2, steps & 4};
         for (int i = 0; i < BATCH; i++) indices[i] = i % PICTURES, mirror[i] = i % 2;
         describe("picture batch of side %zu, steps %d", side, steps);
-        require(fv_picture_batch(out, mirror, &in, indices, BATCH, &changes, &features, 7, (uint64_t)steps));
+        require(fv_picture_batch(out, mirror, &in, indices, BATCH, &changes, &overlays, &features, 7, (uint64_t)steps));
         /* The warp rounds to bytes, either way, and the later steps amplify that level. */
         agree_floats(out, BATCH * side * side * (features.colour ? 4 : 1), 2e-2);
         agree_bytes(mirror, BATCH, 0);

@@ -41,7 +41,9 @@ def test_a_draw_depends_only_on_seed_epoch_and_index(set_threads):
         assert (picture_batch(images, indices, EVERYTHING, **other) != whole).any((1, 2, 3)).all()
 
 
-@pytest.mark.parametrize("change", sorted(set(PictureAugmentation.__struct_fields__) - {"colourless"}))
+@pytest.mark.parametrize(
+    "change", sorted(set(PictureAugmentation.__struct_fields__) - {"colourless", "extreme", "overlay"})
+)
 def test_every_copy_of_a_picture_gets_its_own_draw(change):
     copies = pictures(1).repeat(256, axis=0)
     amount = {"rotation": 20, "blur": 1, "erase": 1}.get(change, 0.3)
@@ -70,6 +72,34 @@ def test_shift_and_rotation_fill_their_ranges():
     np.testing.assert_allclose([shifts.min(0), shifts.max(0)], [[-4.1] * 2, [4.1] * 2], atol=0.15)
     angles = np.degrees(np.arctan2(*places(PictureAugmentation(rotation=15)).T))
     np.testing.assert_allclose([angles.min(), angles.max()], [-15, 15], atol=0.6)
+
+
+def test_extreme_samples_go_further():
+    dot = np.zeros((500, 41, 41, 3), np.uint8)
+    dot[:, 19:22, 19:22] = 255
+    batch = picture_batch(dot, np.arange(500), PictureAugmentation(shift=0.1, extreme=0.5), PLAIN_LUMA)
+    shifts = np.abs(np.array([ndimage.center_of_mass(sample[..., 0]) for sample in batch]) - 20).max(1)
+    assert 9.5 < shifts.max() < 10.3
+    assert (shifts > 4.2).mean() == pytest.approx(0.5 * (1 - 0.4**2), abs=0.06)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (32, 32), (9, 21)])
+def test_overlays_are_composited_in_the_pictures_light(shape):
+    images = pictures(1, *shape).repeat(90, axis=0) // 2
+    overlays = np.random.default_rng(1).integers(0, 256, (2, *shape, 4), np.uint8)
+    batch = picture_batch(images, np.arange(90), PictureAugmentation(overlay=0.6), PLAIN_LUMA, overlays=overlays)
+    under, colour, alpha = images[:1] / 255, overlays[..., :3] / 255, overlays[..., 3:] / 255
+    covered = under * (1 - alpha) + colour * (under.mean() + 2 * under.std()) * alpha
+    choices = np.concatenate([under, covered]) @ [0.299, 0.587, 0.114]
+    errors = np.abs(batch[:, None, ..., 0] - choices).max((2, 3))
+    assert errors.min(1).max() < 1e-4
+    np.testing.assert_allclose(np.bincount(errors.argmin(1)), [36, 27, 27], atol=12)
+
+
+@pytest.mark.parametrize("shape", [None, (0, 32, 32, 4), (1, 32, 32, 3), (1, 16, 32, 4)])
+def test_overlays_must_fit(shape):
+    with pytest.raises(FovealError, match="overlays must be"):
+        picture_batch(pictures(3), [0], PictureAugmentation(overlay=0.5), overlays=shape and np.zeros(shape, np.uint8))
 
 
 def test_only_flagged_pictures_are_mirrored_and_the_flags_say_which():

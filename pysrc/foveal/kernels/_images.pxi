@@ -18,7 +18,7 @@ cdef extern from "foveal.h" nogil:
         pass
     ctypedef struct fv_picture_augmentation:
         float rotation, scale, aspect, shear, shift, perspective
-        float brightness, contrast, saturation, tint, gamma, blur, erase, colourless
+        float brightness, contrast, saturation, tint, gamma, blur, erase, colourless, extreme, overlay
     ctypedef struct fv_picture_features:
         bint local_contrast, standardize, colour
 
@@ -32,7 +32,7 @@ cdef extern from "foveal.h" nogil:
     fv_status fv_erase(void *, const fv_images *, const int32_t *, const float *)
     fv_status fv_picture_batch(
         float *, uint8_t *, const fv_images *, const int64_t *, size_t,
-        const fv_picture_augmentation *, const fv_picture_features *, uint64_t, uint64_t,
+        const fv_picture_augmentation *, const fv_images *, const fv_picture_features *, uint64_t, uint64_t,
     )
 
 cdef str TOO_LARGE = "a picture must be under 2 GiB, with sides of at most 1,048,576 pixels"
@@ -116,14 +116,18 @@ def erase(out, images, boxes, fill):
 
 
 def picture_batch(
-    out, mirror, images, indices, fv_picture_augmentation augmentation, fv_picture_features features,
+    out, mirror, images, indices, overlays, fv_picture_augmentation augmentation, fv_picture_features features,
     uint64_t seed, uint64_t epoch,
 ):
-    cdef fv_images source = as_images(images)
+    cdef fv_images source = as_images(images), layers
+    cdef fv_images *over = NULL
+    if overlays is not None:
+        layers = as_images(overlays)
+        over = &layers
     cdef float *target = <float *>address(out)
     cdef uint8_t *flags = <uint8_t *>address(mirror)
     cdef const int64_t *chosen = <int64_t *>address(indices)
     cdef size_t count = len(indices)
     with nogil:
-        status = fv_picture_batch(target, flags, &source, chosen, count, &augmentation, &features, seed, epoch)
+        status = fv_picture_batch(target, flags, &source, chosen, count, &augmentation, over, &features, seed, epoch)
     check(status, f"indices must lie between 0 and {source.count - 1}, and {TOO_LARGE}" if status else "")

@@ -13,8 +13,9 @@ from foveal.kernels.images import checked
 class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How far each random change may go, either way. Zero changes nothing.
 
-    `rotation` is in degrees and `shift` a fraction of the side. `blur`, `erase` and `colourless` are chances. The
-    rest are natural logarithms of the largest factor, so 0.1 is about 10%.
+    `rotation` is in degrees and `shift` a fraction of the side. Those from `blur` on are chances. The rest are natural
+    logarithms of the largest factor, so 0.1 is about 10%. An `extreme` sample has 2.5 times the reach in scale, aspect,
+    shear, shift, brightness and contrast.
     """
 
     rotation: float = 0.0
@@ -31,6 +32,8 @@ class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
     blur: float = 0.0
     erase: float = 0.0
     colourless: float = 0.0
+    extreme: float = 0.0
+    overlay: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
@@ -67,12 +70,14 @@ def picture_batch(
     seed: int = 0,
     epoch: int = 0,
     mirror: NDArray[np.bool_] | None = None,
+    overlays: ArrayLike | None = None,
     out: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
     """Rows `indices` of uint8 RGB `images`, as float32 [B,H,W,features.channels].
 
     Each sample's draw depends only on `seed`, `epoch` and its index. `mirror` has a flag per index: it says which
-    samples may be mirrored, and is overwritten with which ones were.
+    samples may be mirrored, and is overwritten with which ones were. `overlays` are uint8 RGBA of the images' size,
+    for `augmentation.overlay` to choose from.
     """
     images, indices = checked(images), np.asarray(indices)
     if images.dtype != np.uint8 or images.shape[3:] != (3,):
@@ -80,9 +85,15 @@ def picture_batch(
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise FovealError("indices must be a list of whole numbers")
     indices = dense(indices, np.int64)
-    out = output(out, (len(indices), *images.shape[1:3], features.channels), np.float32, images, indices)
+    inputs = [images, indices]
+    if overlays is not None or augmentation.overlay:
+        shape = (*images.shape[1:3], 4)
+        if np.shape(overlays)[1:] != shape or (overlays := checked(overlays)).dtype != np.uint8 or not len(overlays):
+            raise FovealError(f"overlays must be one or more uint8 pictures of shape {list(shape)}")
+        inputs.append(overlays)
+    out = output(out, (len(indices), *images.shape[1:3], features.channels), np.float32, *inputs)
     if mirror is not None:
-        output(mirror, indices.shape, np.bool_, images, indices, out)
+        output(mirror, indices.shape, np.bool_, *inputs, out)
     settings = msgspec.structs.asdict(augmentation), msgspec.structs.asdict(features)
-    _native.picture_batch(out, mirror, images, indices, *settings, seed % 2**64, epoch % 2**64)
+    _native.picture_batch(out, mirror, images, indices, overlays, *settings, seed % 2**64, epoch % 2**64)
     return out

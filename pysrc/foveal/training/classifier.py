@@ -44,7 +44,8 @@ class ClassifierTask(Task[R]):
         if self.recipe.loss == "focal":
             balance = "batch" if self.recipe.balance == "batch" else self.class_weights
             return focal_loss(output, target, self.recipe.gamma, balance=balance)
-        losses = functional.cross_entropy(output, target, reduction="none", label_smoothing=self.recipe.label_smoothing)
+        smoothing = self.recipe.label_smoothing
+        losses = functional.cross_entropy(output, target, ignore_index=-1, reduction="none", label_smoothing=smoothing)
         return (losses if self.class_weights is None else losses * self.class_weights[target]).mean()
 
     def score(self, results: Iterator[tuple[Tensor, Tensor]]) -> dict[str, float]:

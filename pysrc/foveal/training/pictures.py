@@ -1,6 +1,8 @@
 """Training on pictures."""
 
+import math
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Annotated, Any, cast
 
 import msgspec
@@ -19,9 +21,10 @@ from foveal.nn import pixels
 from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.session import Feeds
+from foveal.training import clutter
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
-from foveal.training.recipe import ClassifierRecipe, Effort, Plan, Settings, chosen_count
+from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Plan, Settings, chosen_count
 from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
 
 # Colour changes stay mild, because colour may be all that tells two classes apart.
@@ -42,6 +45,8 @@ AUGMENTATION = PictureAugmentation(
     colourless=0.6,
 )
 
+CLUTTER_PIXELS = 1 << 22  # in all the overlays of a run, and in all its scenes
+
 EFFORTS = {
     "quick": Plan("small", 3, 25_000, 1_000_000),
     "standard": Plan("medium", 9, 60_000, 4_000_000),
@@ -52,7 +57,8 @@ EFFORTS = {
 class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     """`mirror` maps each class that may be mirrored to the class that its mirror image belongs to.
 
-    Over the last third of the epochs, augmentation has only its `final_strength`.
+    Over the last third of the epochs, augmentation has only its `final_strength`. `distractors` adds so many random
+    scenes for each picture, on which the network learns to favour no class.
     """
 
     size: Annotated[int, msgspec.Meta(ge=8, le=512)] = 32
@@ -60,6 +66,7 @@ class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     augmentation: PictureAugmentation = AUGMENTATION
     final_strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4
     mirror: dict[str | int, str | int] = msgspec.field(default_factory=dict)
+    distractors: Fraction = 0.0
 
 
 def _augmentation_in(epoch: int, recipe: PictureRecipe) -> PictureAugmentation:
@@ -136,18 +143,50 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             mirrored[self.classes.index(name, "mirror: the data")] = self.classes.index(image_name, "mirror: the data")
 
         def feed(rows: Rows, epoch: int | None) -> Batch:
+            rows, scenes = rows[rows >= 0], ~rows[rows < 0]
             labels = split.labels[rows].astype(np.int64)
             if epoch is None:
                 batch = kernels.picture_batch(images, rows, features=recipe.features)
-            else:
-                mirror, ranges = mirrored[labels] >= 0, _augmentation_in(epoch, recipe)
-                batch = kernels.picture_batch(
-                    images, rows, ranges, recipe.features, seed=recipe.seed, epoch=epoch, mirror=mirror
-                )
-                labels = np.where(mirror, mirrored[labels], labels)
+                return Batch((_as_input(batch),), torch.from_numpy(labels))
+            augmented = partial(
+                kernels.picture_batch,
+                augmentation=_augmentation_in(epoch, recipe),
+                features=recipe.features,
+                seed=recipe.seed,
+                epoch=epoch,
+                overlays=self._overlays,
+            )
+            batch = np.empty((len(rows) + len(scenes), recipe.size, recipe.size, recipe.features.channels), np.float32)
+            augmented(images, rows, mirror=(mirror := mirrored[labels] >= 0), out=batch[: len(rows)])
+            if len(scenes):
+                augmented(self._scenes, scenes, out=batch[len(rows) :])
+            labels = np.concatenate([np.where(mirror, mirrored[labels], labels), np.full(len(scenes), -1)])
             return Batch((_as_input(batch),), torch.from_numpy(labels))
 
         return feed
+
+    @cached_property
+    def _overlays(self) -> NDArray[np.uint8] | None:
+        size, seed = self.recipe.size, self.recipe.seed
+        return clutter.overlays(CLUTTER_PIXELS // size**2, size, seed) if self.recipe.augmentation.overlay else None
+
+    @cached_property
+    def _scenes(self) -> NDArray[np.uint8]:
+        return clutter.scenes(CLUTTER_PIXELS // self.recipe.size**2, self.recipe.size, self.recipe.seed)
+
+    def order(self, train: Split, epoch: int) -> Rows:
+        """Row ~i, which is negative, stands for scene i. Its label is -1."""
+        if not (count := round(self.recipe.distractors * len(train))):
+            return super().order(train, epoch)
+        rng = np.random.default_rng([self.recipe.seed, epoch])
+        return rng.permutation(np.concatenate([train.rows, ~rng.integers(len(self._scenes), size=count)]))
+
+    def loss(self, output: Tensor, target: Tensor) -> Tensor:
+        loss = super().loss(output, target)
+        if not self.recipe.distractors:
+            return loss
+        from_uniform = -output.log_softmax(1).mean(1) - math.log(len(self.classes))
+        return loss + (from_uniform * (target < 0)).mean()
 
     def examples(self, split: Split) -> Examples:
         pictures = [cast(Pictures, split.samples).picture(row)[None] for row in _spread_over(split, 7)]
