@@ -1,7 +1,7 @@
 """Each of the commands, as one call."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -164,20 +164,39 @@ def download(
 
 
 def export(
-    model: PathLike, out: PathLike, *, classes: Sequence[object] | None = None, input: str | None = None, **options: Any
+    model: PathLike,
+    out: PathLike,
+    *,
+    classes: Sequence[object] | None = None,
+    input: str | None = None,
+    int8: bool = False,
+    data: Data | None = None,
+    budget: float | None = None,
+    show: Callable[[Any], object] | None = None,
+    **options: Any,
 ) -> Path:
-    """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read."""
+    """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read.
+
+    With `int8`, `show` is called with the size, latency and accuracy of both forms, before `budget` is applied.
+    """
     extras.require("all", "exporting")
     from foveal.training import mesh_exchange, run
+    from foveal.training.int8 import export_int8
     from foveal.training.task import ExportOptions
 
     path = Path(out)
+    if not int8 and (data is not None or budget is not None):
+        raise FovealError("--data and --budget are for --int8")
+    if int8 and path.suffix.lower() != ".onnx":
+        raise FovealError(f"an int8 file must end in .onnx, unlike {path}")
     if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
         raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
     checkpoint = run.trainable(Path(model), **options)
     task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes), input)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if runtime.is_model_yaml(path):
+    if int8:
+        export_int8(task, checkpoint, path, wanted, data, budget, show)
+    elif runtime.is_model_yaml(path):
         mesh_exchange.write_model_yaml(task, path, wanted)
     else:
         run.export_checkpoint(task, checkpoint, path, wanted)

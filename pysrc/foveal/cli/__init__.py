@@ -12,7 +12,7 @@ import click
 
 import foveal
 from foveal import extras
-from foveal.cli.printing import class_table, echo, echo_json, headline, offset_table, survey_text
+from foveal.cli.printing import class_table, echo, echo_json, headline, int8_table, offset_table, survey_text
 from foveal.errors import FovealError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -185,6 +185,9 @@ def predict(
 @click.option("--out", metavar="FILE", required=True, help="The .onnx file to write, or for a mesh a model.yaml.")
 @_classes_option("Keep these classes only.")
 @click.option("--input", type=click.Choice(["strokes"]), help="Sketches: take points, and draw them in the graph.")
+@click.option("--int8", is_flag=True, help="Quantise the network: about a quarter of the size, and faster.")
+@click.option("--data", metavar="DATA", help="For --int8: labelled samples.  [default: those of the run]")
+@click.option("--budget", type=float, metavar="POINTS", help="For --int8: the most accuracy to lose.  [default: 0.5]")
 @_mesh_options
 def export(model: str, out: str, **options: Any) -> None:
     """Write a run's network as an ONNX file, checked against the trained weights.
@@ -192,9 +195,10 @@ def export(model: str, out: str, **options: Any) -> None:
     \b
     Example:
       foveal export runs/signs --out stop-or-yield.onnx --classes Stop,Yield
+      foveal export runs/signs --out signs.onnx --int8
     """
     loading = _load_options(options)
-    echo(str(foveal.export(model, out, **options, **loading)))
+    echo(str(foveal.export(model, out, show=lambda both: echo(int8_table(both)), **options, **loading)))
 
 
 @main.command()

@@ -81,3 +81,10 @@ def class_table(per_class: dict[str, dict[str, Any]]) -> str:
             f"{scores['count']:>11,}" + "".join(f"{_percent(scores[name]):>11}" for name in columns) + f"  {label}"
         )
     return "\n".join(lines)
+
+
+def int8_table(comparison: Any) -> str:
+    lines = [f"{'':5}{'size':>11}{'latency':>12}{'accuracy':>10} on {comparison.count:,} validation samples"]
+    for name, (size, seconds, accuracy) in {"float": comparison.original, "int8": comparison.int8}.items():
+        lines.append(f"{name:5}{size / 1000:>8,.0f} KB{seconds * 1e6:>9,.0f} µs{accuracy:>10.2%}")
+    return "\n".join(lines)

@@ -1,8 +1,6 @@
 """report.html: how well a model does, where it goes wrong, and how to use it."""
 
-import statistics
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,8 @@ import numpy as np
 
 from foveal import kernels
 from foveal.data.dataset import Dataset
-from foveal.data.pixels import as_pixels
-from foveal.drawings import Drawings
 from foveal.evaluation.chance import near_chance
+from foveal.evaluation.latency import latency, median_seconds
 from foveal.evaluation.mesh import NodeTally
 from foveal.evaluation.seeker import SeekerTally
 from foveal.evaluation.tally import Tally
@@ -26,7 +23,6 @@ from foveal.runtime import MODEL_FILE
 from foveal.runtime.classifier import Classifier, Guess
 
 GALLERY = 12
-TIMING_SECONDS = 0.03
 FEWEST_IN_A_BIN = 5  # fewer samples say nothing about calibration
 
 
@@ -53,13 +49,10 @@ def write_report(subject: Subject, path: Path) -> None:
         sections |= mesh_sections.sections(tally, subject.dataset)
         if tally.examples:
             result, frame = tally.examples[0]
-            sections["latency"] = _latency(lambda: model.predict(frame.image, result.camera, copy=False))
+            sections["latency"] = median_seconds(lambda: model.predict(frame.image, result.camera, copy=False))
     elif isinstance(model, Classifier):
         sections["mistakes"] = _gallery(tally, model, subject.dataset) if tally else []
-        split = next(iter(subject.dataset.splits.values()))
-        sample = sample_at(split.samples, int(split.rows[0]))
-        decoded = sample if isinstance(sample, Drawings) else as_pixels(sample)
-        sections["latency"] = _latency(lambda: model.predict(decoded))
+        sections["latency"] = latency(model, next(iter(subject.dataset.splits.values())))
     write_page(
         "report.html",
         path,
@@ -77,16 +70,6 @@ def write_report(subject: Subject, path: Path) -> None:
 def _model_file(path: Path | None) -> dict[str, Any]:
     file = path / MODEL_FILE if path and path.is_dir() else path
     return {"file": str(file or MODEL_FILE), "size": file.stat().st_size if file and file.is_file() else None}
-
-
-def _latency(predict: Callable[[], object]) -> float:
-    """The median of as many calls as fit in a moment, and at least three."""
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < TIMING_SECONDS:
-        start = time.perf_counter()
-        predict()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def _learning_curves(history: list[dict[str, float]]) -> list[Chart]:

@@ -38,7 +38,10 @@ class Session:
             raise FovealError(f"{name} has damaged metadata: it names {classes} classes for {width} outputs")
 
     def run(self, feeds: Feeds) -> NDArray[Any]:
+        return self.run_for(self._outputs, feeds)[0]
+
+    def run_for(self, outputs: list[str], feeds: Feeds) -> list[NDArray[Any]]:
         try:
-            return self._session.run(self._outputs, feeds)[0]
+            return self._session.run(outputs, feeds)
         except Exception as error:
             raise FovealError(f"{self.name} cannot be run on this input: {error}") from None

@@ -1,6 +1,6 @@
 """Fitting a network and exporting it.
 
-`loop.fit` is the only training loop, `solving.solve` fits the models that need none, and `export.export` is the only
+`loop.fit` is the only training loop, `solving.solve` fits the models that need none, and `export.py` is the only
 exporter. What differs between kinds of input is behind `task.Task`, and `recipe.Recipe` holds every setting.
 """
 

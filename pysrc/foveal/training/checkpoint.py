@@ -28,6 +28,7 @@ class Progress(msgspec.Struct, kw_only=True):
     classes: Classes
     recipe: dict[str, Any]
     data: str
+    source: str | None = None  # where the data was, as a file: URI, since a path need not be UTF-8
     step: int = 0
     seconds: float = 0.0
     waiting: float = 0.0  # how many of those seconds went on making batches

@@ -16,8 +16,8 @@ from foveal import __version__
 from foveal.errors import FovealError
 from foveal.runtime.metadata import IR_VERSION, OPSET, ModelInfo
 from foveal.runtime.session import Session
-from foveal.saving import write_atomically
-from foveal.training.task import AnyTask, Calibration, Examples, ExportOptions
+from foveal.training.checkpoint import Checkpoint
+from foveal.training.task import AnyTask, ExportOptions
 
 TOLERANCE = 1e-3
 
@@ -46,8 +46,10 @@ def to_onnx(
     return model
 
 
-def export(task: AnyTask, calibration: Calibration, examples: Examples, path: Path, options: ExportOptions) -> None:
-    """Leaves no file unless ONNX Runtime reproduces the network on every one of the task's checks."""
+def checked_session(task: AnyTask, checkpoint: Checkpoint, path: Path, options: ExportOptions) -> Session:
+    """The file for `path`, not yet written, if ONNX Runtime reproduces the network on each of the task's checks."""
+    calibration = checkpoint.progress.calibration
+    examples = {name: tensor.numpy() for name, tensor in checkpoint.examples.items()}
     if options.input not in (None, *task.other_inputs):
         raise FovealError(f"a {task.kind} model cannot be exported with {options.input!r} as its input")
     task.network.cpu().eval()
@@ -76,4 +78,4 @@ def export(task: AnyTask, calibration: Calibration, examples: Examples, path: Pa
         if not error <= TOLERANCE:
             shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feeds.items())
             raise FovealError(f"{path} was not written: on {shapes} it differs from the trained network by {error:.2g}")
-    write_atomically(path, session.content)
+    return session

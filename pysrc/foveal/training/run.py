@@ -20,7 +20,7 @@ from foveal.runtime import MODEL_FILE, is_model_yaml
 from foveal.saving import CHECKPOINT_FILE, lockable, remove_partials, write_atomically
 from foveal.training import mesh_exchange, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint, Progress
-from foveal.training.export import export
+from foveal.training.export import checked_session
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.yaml_files import convert
 
@@ -80,7 +80,8 @@ def digest(dataset: Dataset) -> str:
 
 def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
     recipe = msgspec.to_builtins(task.recipe)
-    progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=digest(dataset))
+    source = dataset.path and dataset.path.absolute().as_uri()
+    progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=digest(dataset), source=source)
     examples = task.examples(dataset.splits["train"])
     return Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
 
@@ -132,5 +133,4 @@ def start_from(task: AnyTask, earlier: Checkpoint, origin: object) -> None:
 
 
 def export_checkpoint(task: AnyTask, checkpoint: Checkpoint, path: Path, options: ExportOptions) -> None:
-    examples = {name: tensor.numpy() for name, tensor in checkpoint.examples.items()}
-    export(task, checkpoint.progress.calibration, examples, path, options)
+    write_atomically(path, checked_session(task, checkpoint, path, options).content)

@@ -1,0 +1,29 @@
+"""How long a model takes to answer."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+from foveal.data.dataset import Split
+from foveal.data.pixels import as_pixels
+from foveal.drawings import Drawings
+from foveal.runtime.classifier import Classifier
+
+SECONDS = 0.03
+
+
+def median_seconds(call: Callable[[], object]) -> float:
+    """Of as many calls as fit in a moment, and at least three."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < SECONDS:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def latency(model: Classifier, split: Split) -> float:
+    """Seconds for `predict` on the split's first sample, once that is decoded."""
+    sample = split.samples.take(split.rows[:1])[0]
+    decoded = sample if isinstance(sample, Drawings) else as_pixels(sample)
+    return median_seconds(lambda: model.predict(decoded))

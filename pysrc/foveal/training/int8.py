@@ -1,0 +1,143 @@
+"""An int8 export: calibrate on training samples, judge on held-out ones, and write the file if it loses little."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from foveal import evaluation, runtime
+from foveal.data import formats
+from foveal.data.dataset import Dataset, Split
+from foveal.data.formats import Data
+from foveal.data.splits import with_validation
+from foveal.errors import FovealError
+from foveal.evaluation.latency import latency
+from foveal.progress import say
+from foveal.runtime.session import Feeds, Session
+from foveal.saving import write_atomically
+from foveal.training.checkpoint import Checkpoint
+from foveal.training.export import checked_session
+from foveal.training.quantise import quantise
+from foveal.training.task import AnyTask, ExportOptions
+
+BUDGET = 0.5  # points of accuracy
+CALIBRATION_SAMPLES = 1024
+CALIBRATION_BATCH = 64
+JUDGED_SAMPLES = 20_000
+
+
+class Figures(NamedTuple):
+    bytes: int
+    seconds: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The two forms of a model, on `count` validation samples."""
+
+    original: Figures
+    int8: Figures
+    count: int
+
+    def within(self, budget: float) -> bool:
+        """The budget is rounded up to a whole sample."""
+        return round((self.original.accuracy - self.int8.accuracy) * self.count) <= math.ceil(budget / 100 * self.count)
+
+
+def export_int8(
+    task: AnyTask,
+    checkpoint: Checkpoint,
+    path: Path,
+    options: ExportOptions,
+    data: Data | None,
+    budget: float | None,
+    show: Callable[[Comparison], object] | None,
+) -> None:
+    if task.kind == "mesh":
+        raise FovealError("--int8 is for pictures and sketches; a mesh's network is too narrow to gain by it")
+    budget = BUDGET if budget is None else budget
+    if not 0 <= budget <= 100:
+        raise FovealError(f"the budget must be from 0 to 100 points of accuracy, not {budget}")
+    dataset = _read(task, _own_data(checkpoint) if data is None else data, options)
+    train = _some(dataset.splits["train"], CALIBRATION_SAMPLES)
+    validation = _some(dataset.splits["validation"], JUDGED_SAMPLES)
+
+    def measure(session: Session) -> Figures:
+        model = runtime.predictor_for(session)
+        accuracy = evaluation.evaluate(model, dataset, [validation]).summary()["accuracy"]
+        return Figures(len(session.content), latency(model, validation), accuracy)
+
+    original = checked_session(task, checkpoint, path, options)
+    model = quantise(onnx.load_model_from_string(original.content), _feeds(original, train))
+    onnx.checker.check_model(model)
+    session = Session(model.SerializeToString(), path)
+    comparison = Comparison(measure(original), measure(session), len(validation))
+    if show:
+        show(comparison)
+    if not comparison.within(budget):
+        lost = 100 * (comparison.original.accuracy - comparison.int8.accuracy)
+        raise FovealError(f"{path} was not written: int8 loses {lost:.2f} points of accuracy, and --budget is {budget}")
+    write_atomically(path, session.content)
+
+
+def _own_data(checkpoint: Checkpoint) -> str:
+    source = unquote((checkpoint.progress.source or "").removeprefix("file://"), errors="surrogateescape")
+    if not os.path.exists(source):
+        lack = f"the run's data is no longer at {source}" if source else "the model does not say where its data is"
+        raise FovealError(f"int8 needs labelled samples, and {lack}; give some with --data")
+    return source
+
+
+def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
+    """Read and split as in the run, so that on its own data the validation samples are ones that it never learnt."""
+    recipe = task.recipe
+    dataset = formats.read(data, recipe.data)
+    if dataset.kind == "mesh":
+        raise FovealError(f"{dataset.name} holds mesh data, and this is a {task.kind} model")
+    if "train" not in dataset.splits:
+        raise FovealError(f"{dataset.name} has no training split, and int8 is never fitted to a test split")
+    dataset = with_validation(dataset, recipe.data.group, recipe.seed, recipe.validation_share or None)
+    dataset = replace(dataset, splits={name: split for name, split in dataset.splits.items() if name != "test"})
+    if options.classes:
+        wanted = task.classes.choose(options.classes, "the model")
+        places = dataset.positions_in(task.classes, dataset.splits["train"], "the model")
+        dataset = dataset.only(
+            [label for label, place in zip(dataset.classes.labels, places, strict=True) if place in wanted]
+        )
+    if "validation" not in dataset.splits:
+        raise FovealError(f"{dataset.name} has too few samples to hold any out, so int8's accuracy cannot be judged")
+    say(f"Found {dataset}")
+    return dataset
+
+
+def _some(split: Split, most: int) -> Split:
+    return replace(split, rows=np.random.default_rng(0).permutation(split.rows)[:most])
+
+
+class _Recorder(Session):
+    """Keeps what a predictor feeds it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.content, session.name)
+        self.fed: list[Feeds] = []
+
+    def run(self, feeds: Feeds) -> NDArray[Any]:
+        self.fed.append(feeds)
+        return super().run(feeds)
+
+
+def _feeds(session: Session, split: Split) -> Iterator[Feeds]:
+    """The samples as the graph gets them in prediction."""
+    model = runtime.predictor_for(recorder := _Recorder(session))
+    for start in range(0, len(split), CALIBRATION_BATCH):
+        model.probabilities(split.samples.take(split.rows[start : start + CALIBRATION_BATCH]))
+        yield from recorder.fed
+        recorder.fed.clear()
