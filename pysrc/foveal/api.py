@@ -19,7 +19,10 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run: its folder, what `metrics.json` holds, and the exported model, loaded."""
+    """A finished run: its folder, what `metrics.json` holds, and the exported model, loaded.
+
+    Under torchrun, only the first process gets the metrics and the model.
+    """
 
     path: Path
     metrics: dict[str, Any]
@@ -75,7 +78,9 @@ def train(
     )
     start = Path(from_) if from_ else None
     request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard)
-    folder, metrics, predictor, dataset, tally = pipeline.train(request, Path(out) if out else None)
+    if not (outcome := pipeline.train(request, Path(out) if out else None)):
+        return Run(Path(out or ""), {}, None)
+    folder, metrics, predictor, dataset, tally = outcome
     write_report(Subject(predictor, folder, dataset, metrics["split"], tally, metrics), folder / run.REPORT_FILE)
     if notice := near_chance(metrics.get(metrics["split"], {})):
         warn(notice)

@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
@@ -20,6 +22,16 @@ if _log.level == logging.NOTSET:
 
 say = _log.info
 warn = _log.warning
+
+
+@contextmanager
+def silenced(wanted: bool) -> Iterator[None]:
+    level = _log.level
+    _log.setLevel(logging.ERROR if wanted else level)
+    try:
+        yield
+    finally:
+        _log.setLevel(level)
 
 
 def bar(title: str, total: int, **options: Any) -> "tqdm[Any]":

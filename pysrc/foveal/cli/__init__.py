@@ -98,6 +98,8 @@ def train(data: str, **options: Any) -> None:
       foveal train gtsrb --out runs/signs
     """
     run = foveal.train(data, **options)
+    if run.model is None:  # under torchrun, the first process speaks for all
+        return
     for split in ("validation", "test"):
         if split in run.metrics:
             echo(f"{split}: {headline(run.metrics[split])}")

@@ -5,23 +5,44 @@ import platform
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from foveal.errors import FovealError
+from foveal.training.processes import local_rank
+
+DATA_SHARE = 0.5  # of a GPU's free memory
 
 
 def choose_device(name: str | None) -> torch.device:
     """The named device, which must be there; or CUDA if there is one, and else the CPU."""
     if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         device = torch.device(str(name).lower())
     except RuntimeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise FovealError(f"the device must be cpu, cuda or cuda:N, not {name!r}")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise FovealError(f"there is no device {name}: torch sees {torch.cuda.device_count()} GPUs")
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", local_rank())
+    if device.type == "cuda" and device.index >= torch.cuda.device_count():
+        raise FovealError(f"there is no device {device}: torch sees {torch.cuda.device_count()} GPUs")
     return device
+
+
+def is_accelerator(device: torch.device) -> bool:
+    """Whether work is queued for the device, so that each launch costs time and each look at a value a wait."""
+    return device.type != "cpu"
+
+
+def room_for_data(device: torch.device) -> int:
+    """In bytes. With none, the CPU's kernels make every batch."""
+    return int(torch.cuda.mem_get_info(device)[0] * DATA_SHARE)
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Without waiting. torch does not reuse the pinned copy until the transfer is over."""
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 @cache

@@ -3,20 +3,25 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 
 import torch
 from torch import Tensor
 
-from foveal.data.dataset import Dataset, Rows
+from foveal.data.dataset import Dataset, Rows, Split
 from foveal.errors import FovealError
 from foveal.progress import bar, say
+from foveal.training import devices, processes
 from foveal.training.checkpoint import Checkpoint
-from foveal.training.devices import has_bfloat16, keep_freed_memory
+from foveal.training.feeding import Order, batches, moved
+from foveal.training.replay import own_stream
+from foveal.training.steps import Stepper, forward
 from foveal.training.task import AnyTask, Feeder
 from foveal.training.tensorboard import Log
 
 SAVE_EVERY = 20.0  # seconds
 CURVE_POINTS = 10  # validations in a run
+SCORED_AT_ONCE = 8  # batches, on an accelerator, where each look at a score is a wait
 
 
 def fit(
@@ -27,22 +32,32 @@ def fit(
     Batches depend only on the seed and the step, and all other state is in the checkpoint. So on the CPU a resumed
     run ends with the same weights as an unbroken one.
     """
-    keep_freed_memory()
+    devices.keep_freed_memory()
+    try:
+        with own_stream(device):
+            _fit(task, dataset, checkpoint, device, save, log)
+    except torch.OutOfMemoryError:
+        raise FovealError(f"{device} is out of memory; use a smaller batch_size or size, or --device cpu") from None
+
+
+def _fit(
+    task: AnyTask, dataset: Dataset, checkpoint: Checkpoint, device: torch.device, save: Callable[[], None], log: Log
+) -> None:
     recipe, progress = task.recipe, checkpoint.progress
     train, validation = dataset.splits["train"], dataset.splits.get("validation")
-    feed, feed_validation = task.feeder(train), validation and task.feeder(validation)
+    per_epoch = _steps_per_epoch(task, train)
+    steps = per_epoch * recipe.epochs
+    coming = batches(task, train, _orders(task, train, range(progress.step, steps), per_epoch), device)
+    feed_validation = validation and task.feeder(validation)
     network = task.network.to(device).train()
     task.prepare(train)
-    optimiser = task.optimiser()
+    stepper = Stepper(task, device, steps)
+    optimiser, losses = stepper.optimiser, stepper.losses
     optimiser.restore(checkpoint.optimiser)
     if checkpoint.loop:
         torch.set_rng_state(checkpoint.loop["random"])
-    # The sum of the losses since the last validation, and their count. On the device, so that no step waits for it.
-    losses = checkpoint.loop.get("losses", torch.zeros(2)).to(device)
+        losses.copy_(checkpoint.loop["losses"])
 
-    order = task.order(train, 0)
-    per_epoch = max(round(len(order) / recipe.batch_size), 1)
-    steps = per_epoch * recipe.epochs
     validate_at = {math.ceil(steps * point / CURVE_POINTS) for point in range(1, CURVE_POINTS + 1)}
     saved = time.monotonic()
 
@@ -60,21 +75,13 @@ def fit(
         saved = time.monotonic()
 
     keep()
-    with bar("training", steps, initial=progress.step, unit="step") as shown:
-        for step in range(first_step := progress.step, steps):
-            epoch, i = divmod(step, per_epoch)
-            if epoch and (i == 0 or step == first_step):
-                order = task.order(train, epoch)
+    with closing(coming), bar("training", steps, initial=progress.step, unit="step") as shown:
+        for step in range(progress.step, steps):
             asked = time.monotonic()
-            # Batches are cut evenly, since a last one of a few samples would upset batch normalisation.
-            inputs, target = feed(order[len(order) * i // per_epoch : len(order) * (i + 1) // per_epoch], epoch)
+            batch = next(coming)
             progress.waiting += time.monotonic() - asked
-            loss = task.loss(_forward(task, inputs, device), target.to(device, non_blocking=True))
-            loss.backward()
-            optimiser.step(step, steps)
+            stepper(batch, step)
 
-            losses[0] += loss.detach()
-            losses[1] += 1
             progress.step = step + 1
             shown.update()
             if progress.step in validate_at:
@@ -96,20 +103,36 @@ def fit(
     keep()
 
 
-def _forward(task: AnyTask, inputs: tuple[Tensor, ...], device: torch.device) -> Tensor:
-    with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-        return task.network(*(tensor.to(device, non_blocking=True) for tensor in inputs)).float()
+def _steps_per_epoch(task: AnyTask, train: Split) -> int:
+    samples, sharing = len(task.order(train, 0)), processes.count()
+    steps = max(round(samples / task.recipe.batch_size), 1)
+    if sharing > 1 and samples // steps < (needed := sharing * task.fewest_samples):
+        raise FovealError(f"{sharing} processes need batches of {needed} or more; raise batch_size, or start fewer")
+    return steps
+
+
+def _orders(task: AnyTask, train: Split, steps: range, per_epoch: int) -> Iterator[Order]:
+    """Batches are cut evenly, since a last one of a few samples would upset batch normalisation."""
+    for step in steps:
+        epoch, i = divmod(step, per_epoch)
+        if i == 0 or step == steps.start:
+            rows = task.order(train, epoch)
+        yield Order(processes.share(rows[len(rows) * i // per_epoch : len(rows) * (i + 1) // per_epoch]), epoch)
 
 
 def _outputs(task: AnyTask, feed: Feeder, rows: Rows, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
-    """The network's output and the target, for each plain batch of the rows."""
+    """The network's output and the target, for each plain batch of the rows. Every process gets them all."""
+    size = task.recipe.batch_size * (SCORED_AT_ONCE if devices.is_accelerator(device) else 1)
+    processes.follow_first(task.network)
     task.network.eval()
     try:
-        for start in range(0, len(rows), task.recipe.batch_size):
-            inputs, target = feed(rows[start : start + task.recipe.batch_size], None)
+        for start in range(0, len(rows), size):
+            own = processes.share(rows[start : start + size])
+            # A process with no share of a short batch still needs the shape of its empty answer.
+            inputs, target = moved(feed(own if len(own) else rows[:1], None), device)
             with torch.no_grad():
-                output = _forward(task, inputs, device)
-            yield output, target.to(device)
+                output, kept = forward(task, task.network, inputs, device), slice(None if len(own) else 0)
+            yield processes.gathered(output[kept]), processes.gathered(target[kept])
     finally:
         task.network.train()
 

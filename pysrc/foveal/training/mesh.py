@@ -42,6 +42,8 @@ class MeshTask(Task[MeshRecipe]):
     kind = "mesh"
     recipe_type = MeshRecipe
     inherited = ("model", "layers", "activation")
+    bfloat16 = False  # it would round away most of what a layer adds to the identity in its weights
+    fewest_samples = 1
 
     network: GraphNetwork
 
@@ -115,6 +117,16 @@ class MeshTask(Task[MeshRecipe]):
             return Batch((features, neighbours), labels)
 
         return feed
+
+    def padded(self, batch: Batch) -> Batch:
+        """Up to a quarter more nodes, which are unlabelled and their own only neighbours."""
+        (features, neighbours), labels = batch
+        count = len(features)
+        extra = -count % (1 << max(count.bit_length() - 3, 0))
+        loops = torch.arange(count, count + extra, dtype=neighbours.dtype)[:, None].expand(-1, neighbours.shape[1])
+        unlabelled = labels.new_full((extra, *labels.shape[1:]), torch.nan if labels.is_floating_point() else 0)
+        inputs = torch.cat([features, features.new_zeros(extra, 3)]), torch.cat([neighbours, loops])
+        return Batch(inputs, torch.cat([labels, unlabelled]))
 
     def order(self, train: Split, epoch: int) -> Rows:
         if self.recipe.batches_per_epoch is None:

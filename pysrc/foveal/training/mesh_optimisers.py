@@ -1,7 +1,9 @@
 """The optimisers and schedules that the Visual Mesh's config.yaml can name, with Keras's constants."""
 
 import math
+from abc import abstractmethod
 
+import torch
 from torch import Tensor, nn
 
 from foveal.mesh.config import OneCycle
@@ -12,13 +14,23 @@ FIRST, SECOND, EPSILON = 0.9, 0.999, 1e-7
 
 
 class Scheduled(Optimiser):
-    """`update` is given the learning rate itself, which changes once an epoch."""
+    """The schedule gives the learning rate itself, which changes once an epoch."""
 
     recipe: MeshRecipe
 
     def __init__(self, network: nn.Module, recipe: MeshRecipe) -> None:
         super().__init__(network, recipe)
         self._first_epoch: int | None = None
+
+    @abstractmethod
+    def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
+        """Change one parameter in place."""
+
+    @torch.no_grad()
+    def step(self, step: int, steps: int) -> None:
+        scale = self.schedule(step, steps)
+        for name, gradient in self.take_gradients().items():
+            self.update(name, self.parameters[name], gradient, step, scale)
 
     def schedule(self, step: int, steps: int) -> float:
         schedule, epochs = self.recipe.schedule, self.recipe.epochs

@@ -4,6 +4,8 @@ These are not built on torch.optim, whose first use imports the compiler: second
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,30 +14,34 @@ from foveal.errors import FovealError
 from foveal.training.devices import has_bfloat16
 from foveal.training.recipe import Recipe
 
+Tensors = list[Tensor]
+
+STACKED_SIDES = (256, 4096)  # the largest matrix that is worth padding others to
+
 
 class Optimiser(ABC):
     """`state` holds every tensor that a checkpoint must keep."""
 
     def __init__(self, network: nn.Module, recipe: Recipe) -> None:
         self.recipe = recipe
-        self.parameters = {name: tensor for name, tensor in network.named_parameters() if tensor.requires_grad}
+        self.parameters: dict[str, Tensor] = {
+            name: tensor for name, tensor in network.named_parameters() if tensor.requires_grad
+        }
         self.state: dict[str, Tensor] = {}
 
     @abstractmethod
-    def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
-        """Change one parameter in place, at `scale` times the full learning rate. Steps count from 0."""
+    def step(self, step: int, steps: int) -> None:
+        """Change the parameters in place, and drop their gradients. Steps count from 0."""
 
     def schedule(self, step: int, steps: int) -> float:
         """Up in a straight line over the warm-up, then down in one to zero."""
         return min((step + 1) / (self.recipe.warmup * steps + 1), (steps - step) / ((1 - self.recipe.warmup) * steps))
 
-    @torch.no_grad()
-    def step(self, step: int, steps: int) -> None:
-        scale = self.schedule(step, steps)
-        for name, weight in self.parameters.items():
-            if weight.grad is not None:
-                self.update(name, weight, weight.grad, step, scale)
-                weight.grad = None
+    def take_gradients(self) -> dict[str, Tensor]:
+        gradients = {name: weight.grad for name, weight in self.parameters.items() if weight.grad is not None}
+        for weight in self.parameters.values():
+            weight.grad = None
+        return gradients
 
     def slot(self, name: str, role: str) -> Tensor:
         """A tensor of state shaped like the parameter, at first zero."""
@@ -48,42 +54,109 @@ class Optimiser(ABC):
             self.slot(*key.rsplit(".", 1)).copy_(tensor)
 
 
+class Rates(NamedTuple):
+    """What changes from step to step: floats, or for an accelerator single numbers that are already on it."""
+
+    adam_stride: Any
+    adam_keep: Any
+    square_share: Any  # how much the running square has gathered
+    muon_stride: Any
+    muon_keep: Any
+
+
 class AdamW(Optimiser):
+    """Works on lists of tensors, for each of which a GPU needs only one launch."""
+
     betas = (0.9, 0.99)
 
-    def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
-        rate, (first, second) = self.recipe.learning_rate * scale, self.betas
-        mean = self.slot(name, "mean").lerp_(gradient, 1 - first)
-        square = self.slot(name, "square").mul_(second).addcmul_(gradient, gradient, value=1 - second)
-        if weight.ndim > 1:
-            weight.mul_(1 - rate * self.recipe.weight_decay)
-        spread = (square / (1 - second ** (step + 1))).sqrt_().add_(1e-8)
-        weight.addcdiv_(mean, spread, value=-rate / (1 - first ** (step + 1)))
+    def step(self, step: int, steps: int) -> None:
+        self.update(self.rates(step, steps))
+
+    def rates(self, step: int, steps: int) -> Rates:
+        recipe, scale = self.recipe, self.schedule(step, steps)
+        adam, muon = recipe.learning_rate * scale, recipe.muon_rate * scale
+        mean_share, square_share = (1 - beta ** (step + 1) for beta in self.betas)
+        return Rates(
+            -adam / mean_share, 1 - adam * recipe.weight_decay, square_share, -muon, 1 - muon * recipe.weight_decay
+        )
+
+    @torch.no_grad()
+    def update(self, rates: Rates) -> None:
+        self._adam(self.take_gradients(), rates)
+
+    def _slots(self, names: Iterable[str], role: str) -> Tensors:
+        return [self.slot(name, role) for name in names]
+
+    def _adam(self, named: dict[str, Tensor], rates: Rates) -> None:
+        if not named:
+            return
+        weights, gradients = [self.parameters[name] for name in named], list(named.values())
+        means, squares, (first, second) = self._slots(named, "mean"), self._slots(named, "square"), self.betas
+        torch._foreach_lerp_(means, gradients, 1 - first)
+        torch._foreach_mul_(squares, second)
+        torch._foreach_addcmul_(squares, gradients, gradients, 1 - second)
+        if matrices := [weight for weight in weights if weight.ndim > 1]:
+            torch._foreach_mul_(matrices, rates.adam_keep)
+        spreads = torch._foreach_div(squares, rates.square_share)
+        torch._foreach_sqrt_(spreads)
+        torch._foreach_add_(spreads, 1e-8)
+        torch._foreach_addcdiv_(weights, torch._foreach_mul(means, rates.adam_stride), spreads)
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values brought near 1, by Newton–Schulz iteration (Jordan et al. 2024)."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = (x / (x.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
+    """A matrix, or each of a stack, with its singular values brought near 1 by Newton–Schulz (Jordan et al. 2024)."""
+    tall, multiply_add = matrix.shape[-2] > matrix.shape[-1], torch.addmm if matrix.ndim == 2 else torch.baddbmm
+    x = matrix.mT if tall else matrix
+    length = x.norm() if x.ndim == 2 else x.norm(dim=(1, 2), keepdim=True)
+    x = (x / (length + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
     for _ in range(4):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.T if tall else x
+        gram = x @ x.mT
+        x = multiply_add(x, multiply_add(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
+
+
+def orthogonalised_together(matrices: Tensors) -> Tensors:
+    """With the launches of one, as a stack that is padded with zeros. Those add singular values of 0, which stay 0."""
+    small = {
+        i: matrix
+        for i, matrix in enumerate(matrices)
+        if all(side <= most for side, most in zip(matrix.shape, STACKED_SIDES, strict=True))
+    }
+    if small:
+        stack = matrices[0].new_zeros(len(small), *map(max, zip(*(m.shape for m in small.values()), strict=True)))
+        for layer, matrix in zip(stack, small.values(), strict=True):
+            layer[: len(matrix), : matrix.shape[1]] = matrix
+        layers = zip(small.items(), orthogonalised(stack), strict=True)
+        small = {i: layer[: len(matrix), : matrix.shape[1]] for (i, matrix), layer in layers}
+    return [small[i] if i in small else orthogonalised(matrix) for i, matrix in enumerate(matrices)]
 
 
 class Muon(AdamW):
     """Hidden weights move along their orthogonalised momentum. Biases and the head are left to AdamW."""
 
-    def update(self, name: str, weight: Tensor, gradient: Tensor, step: int, scale: float) -> None:
-        if weight.ndim < 2 or name.startswith("head."):
-            super().update(name, weight, gradient, step, scale)
-            return
-        velocity = self.slot(name, "velocity").lerp_(gradient, 1 - self.recipe.momentum)
-        ahead = gradient.lerp(velocity, self.recipe.momentum).movedim(1, -1)  # no copy for channels-last filters
-        direction = orthogonalised(ahead.reshape(len(weight), -1)).reshape(ahead.shape).movedim(-1, 1)
-        rate = self.recipe.muon_rate * scale
-        weight.mul_(1 - rate * self.recipe.weight_decay).add_(direction, alpha=-rate)
+    @torch.no_grad()
+    def update(self, rates: Rates) -> None:
+        named = self.take_gradients()
+        hidden = [name for name, gradient in named.items() if gradient.ndim > 1 and not name.startswith("head.")]
+        if hidden:
+            self._muon({name: named.pop(name) for name in hidden}, rates)
+        self._adam(named, rates)
+
+    def _muon(self, named: dict[str, Tensor], rates: Rates) -> None:
+        weights, gradients = [self.parameters[name] for name in named], list(named.values())
+        velocities, momentum = self._slots(named, "velocity"), self.recipe.momentum
+        torch._foreach_lerp_(velocities, gradients, 1 - momentum)
+        torch._foreach_mul_(weights, rates.muon_keep)
+        # With the inputs' axis last, channels-last filters need no copy.
+        aheads = [ahead.movedim(1, -1) for ahead in torch._foreach_lerp(gradients, velocities, momentum)]
+        matrices, on_device = [ahead.flatten(1) for ahead in aheads], isinstance(rates.muon_stride, Tensor)
+        directions = orthogonalised_together(matrices) if on_device else map(orthogonalised, matrices)
+        for weight, ahead, matrix in zip(weights, aheads, directions, strict=True):
+            direction = matrix.reshape(ahead.shape).movedim(-1, 1)
+            if on_device:
+                weight.addcmul_(direction, rates.muon_stride)
+            else:
+                weight.add_(direction, alpha=rates.muon_stride)
 
 
 OPTIMISERS: dict[str, type[Optimiser]] = {"muon": Muon, "adamw": AdamW}

@@ -24,7 +24,7 @@ from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, write_atomically
-from foveal.training import run, task_type
+from foveal.training import processes, run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
@@ -65,9 +65,14 @@ class Outcome(NamedTuple):
     tally: Tally | SeekerTally | None
 
 
-def train(request: Request, out: Path | None) -> Outcome:
+def train(request: Request, out: Path | None) -> Outcome | None:
+    """Of several processes, only the first has an outcome."""
     _check_out(request, out)
-    device = choose_device(request.device)
+    with processes.joined(device := choose_device(request.device)):
+        return _train(request, out, device)
+
+
+def _train(request: Request, out: Path | None, device: torch.device) -> Outcome | None:
     resumed = Checkpoint.load(out) if out and request.resume and (out / CHECKPOINT_FILE).exists() else None
     if out and not resumed:
         run.check_free(out, request.overwrite)
@@ -82,6 +87,11 @@ def train(request: Request, out: Path | None) -> Outcome:
             task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
         checkpoint = resumed or run.new_checkpoint(task, dataset)
+        processes.check_agreement(msgspec.json.encode(checkpoint.progress))
+        if processes.rank():
+            if not (checkpoint.progress.finished or isinstance(task, Solvable)):
+                fit(task, dataset, checkpoint, device, save=lambda: None, log=lambda step, point: None)
+            return None
         with run.claimed(folder := out or run.new_folder(_name(request.data))):
             if not resumed:  # another run may have come and gone while the data was read
                 run.check_free(folder, request.overwrite)
@@ -103,7 +113,8 @@ def _fit(
     if isinstance(task, Solvable):
         solve(task, dataset, checkpoint, save)
         return
-    say(f"Training {task.recipe.model} ({_parameters(task):,} parameters) for {task.recipe.epochs} epochs on {device}")
+    where = f"{device.type}, in {processes.count()} processes" if processes.count() > 1 else device
+    say(f"Training {task.recipe.model} ({_parameters(task):,} parameters) for {task.recipe.epochs} epochs on {where}")
     with curve_log(folder / "tensorboard" if request.tensorboard else None, checkpoint.progress.step) as log:
         fit(task, dataset, checkpoint, device, save, log)
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import onnx
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -28,6 +29,18 @@ class Batch(NamedTuple):
 Feeder = Callable[[Rows, int | None], Batch]
 # A few real samples, kept in the run folder so that any later export can be checked.
 Examples = dict[str, NDArray[Any]]
+
+
+class DeviceFeeder(NamedTuple):
+    """A feeder's augmented batches, made on an accelerator, about `bulk` samples at a time.
+
+    `draw` takes rows and an epoch, and leaves the device alone. `apply` takes the small tensors that it gives, once
+    they are on the device.
+    """
+
+    draw: Callable[[Rows, int], Sequence[Tensor]]
+    apply: Callable[..., Batch]
+    bulk: int
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,8 @@ class Task(ABC, Generic[R]):
     recipe_type: ClassVar[type[Recipe]]
     other_inputs: ClassVar[tuple[str, ...]] = ()  # what an exported file can take in place of its usual input
     inherited: ClassVar[tuple[str, ...]] = ("model",)  # the settings that fine-tuning takes from its starting run
+    bfloat16: ClassVar[bool] = True  # whether the network learns as well with it
+    fewest_samples: ClassVar[int] = 2  # in one process's share of a batch, as batch normalisation needs
 
     def __init__(self, recipe: R, classes: Classes) -> None:
         self.recipe, self.classes = recipe, classes
@@ -99,6 +114,14 @@ class Task(ABC, Generic[R]):
 
     def prepare(self, train: Split) -> None:
         """Learn whatever the loss needs to know about the training data."""
+
+    def device_feeder(self, split: Split, device: torch.device, room: int) -> DeviceFeeder | None:
+        """None where there is none, or it needs more than `room` bytes. Batches then stream from `feeder`."""
+        return None
+
+    def padded(self, batch: Batch) -> Batch:
+        """A batch with the same loss and gradients, in one of few shapes, since each shape needs its own recording."""
+        return batch
 
     def calibrate(self, results: Iterator[tuple[Tensor, Tensor]]) -> Calibration:
         return Calibration()
