@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from foveal import evaluation, extras, runtime
+from foveal import evaluation, extras, runtime, shipped
 from foveal.data import formats
 from foveal.data.dataset import ReadOptions
 from foveal.data.formats import Data
@@ -76,7 +76,7 @@ def train(
     options["data"] = _given(
         classes=_names(classes), group=group, per_class=per_class, recognized_only=recognized_only or None, kind=kind
     )
-    start = Path(from_) if from_ else None
+    start = shipped.locate(from_) if from_ else None
     request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard)
     if not (outcome := pipeline.train(request, Path(out) if out else None)):
         return Run(Path(out or ""), {}, None)
@@ -196,7 +196,7 @@ def export(
         raise FovealError(f"an int8 file must end in .onnx, unlike {path}")
     if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
         raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
-    checkpoint = run.trainable(Path(model), **options)
+    checkpoint = run.trainable(shipped.locate(model), **options)
     task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes), input)
     path.parent.mkdir(parents=True, exist_ok=True)
     if int8:

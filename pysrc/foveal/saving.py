@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 CHECKPOINT_FILE = "checkpoint.safetensors"  # the first file of a run folder, and the mark of one
+MODEL_FILE = "model.onnx"
 
 
 def unused_path(folder: Path, stem: str, suffix: str) -> Path:

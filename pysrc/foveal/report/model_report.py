@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from foveal import kernels
+from foveal import kernels, shipped
 from foveal.data.dataset import Dataset
 from foveal.evaluation.chance import near_chance
 from foveal.evaluation.latency import latency, median_seconds
@@ -19,8 +19,8 @@ from foveal.report.charts import Chart, line_chart
 from foveal.report.confusion import Confusion
 from foveal.report.page import write_page
 from foveal.report.thumbnails import sample_at, short_name, thumbnail
-from foveal.runtime import MODEL_FILE
 from foveal.runtime.classifier import Classifier, Guess
+from foveal.saving import MODEL_FILE
 
 GALLERY = 12
 FEWEST_IN_A_BIN = 5  # fewer samples say nothing about calibration
@@ -68,6 +68,7 @@ def write_report(subject: Subject, path: Path) -> None:
 
 
 def _model_file(path: Path | None) -> dict[str, Any]:
+    path = path and shipped.locate(path)
     file = path / MODEL_FILE if path and path.is_dir() else path
     return {"file": str(file or MODEL_FILE), "size": file.stat().st_size if file and file.is_file() else None}
 

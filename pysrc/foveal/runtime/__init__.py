@@ -5,10 +5,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from foveal import shipped
 from foveal.errors import FovealError
 from foveal.runtime.session import Session
-
-MODEL_FILE = "model.onnx"
+from foveal.saving import MODEL_FILE
 
 # By name, so that a model loads only the code for its own kind of input.
 _PREDICTORS = {
@@ -24,12 +24,12 @@ def is_model_yaml(path: Path) -> bool:
 
 
 def load(model: str | os.PathLike[str], **options: Any) -> Any:
-    """The predictor for an `.onnx` file, a run folder or a Visual Mesh `model.yaml`.
+    """The predictor for an `.onnx` file, a run folder, a Visual Mesh `model.yaml`, "signs" or "doodles".
 
     Its type depends on the kind of input. `options` are for meshes: `height_range`, a `model.yaml` seeker's `scale`,
     and any of the mesh's settings, such as `max_distance`.
     """
-    path = Path(model)
+    path = shipped.locate(model)
     if path.is_dir():
         path /= MODEL_FILE
         if not path.is_file():

@@ -23,7 +23,7 @@ from foveal.mesh.config import is_mesh_config
 from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
-from foveal.saving import CHECKPOINT_FILE, write_atomically
+from foveal.saving import CHECKPOINT_FILE, MODEL_FILE, write_atomically
 from foveal.training import processes, run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
@@ -97,7 +97,7 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
                 run.check_free(folder, request.overwrite)
             if not checkpoint.progress.finished:
                 _fit(task, dataset, checkpoint, device, folder, request)
-            run.export_checkpoint(task, checkpoint, folder / runtime.MODEL_FILE, ExportOptions())
+            run.export_checkpoint(task, checkpoint, folder / MODEL_FILE, ExportOptions())
             model = runtime.load(folder)
             held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
             tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}

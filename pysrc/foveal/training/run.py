@@ -16,8 +16,8 @@ import yaml
 from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
 from foveal.progress import say, warn
-from foveal.runtime import MODEL_FILE, is_model_yaml
-from foveal.saving import CHECKPOINT_FILE, lockable, remove_partials, write_atomically
+from foveal.runtime import is_model_yaml
+from foveal.saving import CHECKPOINT_FILE, MODEL_FILE, lockable, remove_partials, write_atomically
 from foveal.training import mesh_exchange, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint, Progress
 from foveal.training.export import checked_session
