@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from foveal.errors import FovealError
 
 _MODULES = {
-    "all": ("onnxruntime", "torch", "onnx", "safetensors"),
+    "all": ("onnxruntime", "torch", "onnx", "safetensors", "sklearn"),
     "cpu": ("onnxruntime",),
     "download": ("pooch", "requests"),
     "plots": ("matplotlib",),

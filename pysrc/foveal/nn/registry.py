@@ -15,6 +15,7 @@ Builder = Callable[..., nn.Module]
 _MODULES = (
     "convnets",
     "sketch_nets",
+    "svm",
     "mesh_models",
 )
 

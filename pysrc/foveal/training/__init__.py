@@ -13,6 +13,8 @@ from foveal.training.task import AnyTask
 _TASKS = {
     "sketch": "foveal.training.sketches:SketchTask",
     "picture": "foveal.training.pictures:PictureTask",
+    "sketch svm": "foveal.training.svm:SketchSvmTask",
+    "picture svm": "foveal.training.svm:PictureSvmTask",
     "mesh": "foveal.training.mesh:MeshTask",
 }
 

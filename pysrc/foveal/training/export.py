@@ -4,9 +4,7 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import msgspec
 import numpy as np
 import onnx
 import torch
@@ -57,7 +55,7 @@ def checked_session(task: AnyTask, checkpoint: Checkpoint, path: Path, options: 
         graph = task.graph(calibration, examples, options)
         checks = list(graph.checks)
     # Only the recipe: the data's paths and patterns are nobody else's business.
-    training: dict[str, Any] = {key: value for key, value in msgspec.to_builtins(task.recipe).items() if key != "data"}
+    training = {key: value for key, value in task.settings().items() if key != "data"}
     training["temperature"] = calibration.temperature
     info = ModelInfo(
         kind=task.kind,

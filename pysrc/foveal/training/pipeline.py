@@ -185,6 +185,8 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
+        if any(issubclass(task_type(dataset.kind, n), Solvable) for n in (name, earlier.progress.recipe.get("model"))):
+            raise FovealError("--from is for neural networks; an SVM is always fitted afresh, and passes nothing on")
         # Through the recipe's type, which fills in any setting that is newer than the run.
         recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
         settings = merged({key: recipe[key] for key in kind.inherited}, settings)

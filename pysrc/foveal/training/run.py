@@ -79,7 +79,7 @@ def digest(dataset: Dataset) -> str:
 
 
 def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
-    recipe = msgspec.to_builtins(task.recipe)
+    recipe = task.settings()
     source = dataset.path and dataset.path.absolute().as_uri()
     progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=digest(dataset), source=source)
     examples = task.examples(dataset.splits["train"])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -74,6 +75,7 @@ class Task(ABC, Generic[R]):
     inherited: ClassVar[tuple[str, ...]] = ("model",)  # the settings that fine-tuning takes from its starting run
     bfloat16: ClassVar[bool] = True  # whether the network learns as well with it
     fewest_samples: ClassVar[int] = 2  # in one process's share of a batch, as batch normalisation needs
+    unused: ClassVar[frozenset[str]] = frozenset()  # fields of the recipe that mean nothing to this task
 
     def __init__(self, recipe: R, classes: Classes) -> None:
         self.recipe, self.classes = recipe, classes
@@ -108,6 +110,10 @@ class Task(ABC, Generic[R]):
 
     @abstractmethod
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph: ...
+
+    def settings(self) -> Settings:
+        """The recipe, as a run's files record it."""
+        return {name: value for name, value in msgspec.to_builtins(self.recipe).items() if name not in self.unused}
 
     def check_recipe(self, dataset: Dataset) -> None:
         """Refuse data that does not suit these settings, still before anything is written."""
