@@ -6,17 +6,29 @@ from typing import TYPE_CHECKING, Any
 from foveal.errors import FovealError
 
 if TYPE_CHECKING:
-    from foveal.api import download, evaluate, export, inspect, train
+    from foveal.api import compare, download, evaluate, export, inspect, train
     from foveal.drawings import Drawings
     from foveal.kernels import set_threads
     from foveal.runtime import load
 
 __version__ = "0.1.0"
-__all__ = ["Drawings", "FovealError", "download", "evaluate", "export", "inspect", "load", "set_threads", "train"]
+__all__ = [
+    "Drawings",
+    "FovealError",
+    "compare",
+    "download",
+    "evaluate",
+    "export",
+    "inspect",
+    "load",
+    "set_threads",
+    "train",
+]
 
 # Public names load on first use, so that importing foveal costs nothing and predicting never imports torch.
 _HOMES = {
     "Drawings": "drawings",
+    "compare": "api",
     "download": "api",
     "evaluate": "api",
     "export": "api",

@@ -122,6 +122,24 @@ def evaluate(
     return tally.summary()
 
 
+def compare(runs: Sequence[PathLike], out: PathLike | None = None, *, data: Data | None = None) -> list[dict[str, Any]]:
+    """What `foveal compare --json` prints: a row for each run or model. The plot is written to `out`, if given."""
+    from foveal.evaluation import comparison
+
+    if isinstance(runs, str | os.PathLike) or not (runs := list(runs)):
+        raise FovealError("compare takes a list of one or more runs")
+    if out:
+        if Path(out).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise FovealError(f"the plot to write must end in .png, .svg or .pdf, unlike {out}")
+        extras.require("plots", "plotting")
+    rows = comparison.compare(runs, data)
+    if out:
+        from foveal.report.comparison_plot import write_plot
+
+        write_plot(rows, Path(out))
+    return rows
+
+
 def inspect(
     data: Data,
     out: PathLike | None = None,

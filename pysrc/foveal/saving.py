@@ -8,6 +8,8 @@ from pathlib import Path
 
 CHECKPOINT_FILE = "checkpoint.safetensors"  # the first file of a run folder, and the mark of one
 MODEL_FILE = "model.onnx"
+METRICS_FILE = "metrics.json"
+RUN_VERSION = 1  # of the format of a run folder's files, other than the model
 
 
 def unused_path(folder: Path, stem: str, suffix: str) -> Path:

@@ -204,6 +204,33 @@ def export(model: str, out: str, **options: Any) -> None:
 
 
 @main.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option("--data", metavar="DATA", help="Score and time them all on this.  [default: each run's own scores]")
+@click.option("--out", metavar="FILE", help="The plot: .png, .svg or .pdf.  [default: a new comparison.png]")
+@click.option("--no-plot", is_flag=True, help="Only print.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each run.")
+def compare(runs: tuple[str, ...], data: str | None, out: str | None, no_plot: bool, as_json: bool) -> None:
+    """Tabulate and plot the accuracy, size, latency and training time of runs, or of any models.
+
+    \b
+    Example:
+      foveal compare runs/signs runs/mine --out both.png
+    """
+    from foveal.report.comparison import table
+    from foveal.saving import unused_path
+
+    plot = None if no_plot else out or unused_path(Path(), "comparison", ".png")
+    rows = foveal.compare(runs, plot, data=data)
+    if as_json:
+        for row in rows:
+            echo_json(row)
+    else:
+        echo(table(rows))
+    if plot:
+        echo(f"plot: {plot}", err=as_json)
+
+
+@main.command()
 @click.argument("data")
 @click.option("--out", metavar="FILE", help="The page to write.  [default: DATA's name, with -inspect.html]")
 @_classes_option("Look at these classes only.")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from foveal.data.dataset import Split
-from foveal.data.pixels import as_pixels
+from foveal.data.pixels import Pixels, as_pixels
 from foveal.drawings import Drawings
 from foveal.runtime.classifier import Classifier
 
@@ -22,8 +22,13 @@ def median_seconds(call: Callable[[], object]) -> float:
     return statistics.median(times)
 
 
-def latency(model: Classifier, split: Split) -> float:
-    """Seconds for `predict` on the split's first sample, once that is decoded."""
+def first_sample(split: Split) -> Drawings | Pixels:
+    """Decoded, so that timing leaves that out."""
     sample = split.samples.take(split.rows[:1])[0]
-    decoded = sample if isinstance(sample, Drawings) else as_pixels(sample)
-    return median_seconds(lambda: model.predict(decoded))
+    return sample if isinstance(sample, Drawings) else as_pixels(sample)
+
+
+def latency(model: Classifier, split: Split) -> float:
+    """Seconds for `predict` on the split's first sample."""
+    sample = first_sample(split)
+    return median_seconds(lambda: model.predict(sample))

@@ -22,7 +22,7 @@ def saving(answers: Iterable[Answer | FovealError], folder: Path) -> Iterator[An
     """The same answers, with each guess saved as it passes."""
     for answer in answers:
         if isinstance(answer, NamedGuess):
-            say(f"Saved {_printable(str(_save(answer, folder)))}")
+            say(f"Saved {printable(str(_save(answer, folder)))}")
         yield answer
 
 
@@ -36,7 +36,7 @@ def _save(answer: NamedGuess, folder: Path) -> Path:
         colours = ["#ececf3", "#aeb2c4" if place else "#635bf0"]
         bars.barh(place + 0.22, [1, probability], height=0.2, color=colours)
         style: dict[str, Any] = {"fontsize": 11, "weight": "normal" if place else "bold", "parse_math": False}
-        bars.text(0, place - 0.02, textwrap.fill(_printable(label), 34, max_lines=1, placeholder="…"), **style)
+        bars.text(0, place - 0.02, textwrap.fill(printable(label), 34, max_lines=1, placeholder="…"), **style)
         bars.text(1, place - 0.02, f"{probability:.1%}", ha="right", **style)
     if answer.guess.blank:
         bars.text(0, 2, "blank", fontsize=11)
@@ -49,5 +49,5 @@ def _save(answer: NamedGuess, folder: Path) -> Path:
     return path
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)

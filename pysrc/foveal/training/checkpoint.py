@@ -12,10 +12,10 @@ from torch import Tensor
 from foveal.classes import Classes
 from foveal.errors import FovealError
 from foveal.runtime.metadata import check_version
-from foveal.saving import CHECKPOINT_FILE, write_atomically
+from foveal.saving import CHECKPOINT_FILE, RUN_VERSION, write_atomically
 from foveal.training.task import Calibration
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = RUN_VERSION
 
 Tensors = dict[str, Tensor]
 

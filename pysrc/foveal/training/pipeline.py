@@ -23,7 +23,7 @@ from foveal.mesh.config import is_mesh_config
 from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
-from foveal.saving import CHECKPOINT_FILE, MODEL_FILE, write_atomically
+from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, write_atomically
 from foveal.training import processes, run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
@@ -102,7 +102,7 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
             held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
             tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}
             metrics = _metrics({name: tally.summary() for name, tally in tallies.items()}, checkpoint, task)
-            write_atomically(folder / run.METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
+            write_atomically(folder / METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
     return Outcome(folder, metrics, model, dataset, tallies.get(metrics["split"]))
 
 

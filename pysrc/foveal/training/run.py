@@ -17,7 +17,7 @@ from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
 from foveal.progress import say, warn
 from foveal.runtime import is_model_yaml
-from foveal.saving import CHECKPOINT_FILE, MODEL_FILE, lockable, remove_partials, write_atomically
+from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, lockable, remove_partials, write_atomically
 from foveal.training import mesh_exchange, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint, Progress
 from foveal.training.export import checked_session
@@ -25,7 +25,6 @@ from foveal.training.task import AnyTask, ExportOptions
 from foveal.yaml_files import convert
 
 CONFIG_FILE = "config.yaml"
-METRICS_FILE = "metrics.json"
 REPORT_FILE = "report.html"
 RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
 
