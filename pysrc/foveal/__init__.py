@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from foveal.errors import FovealError
 
 if TYPE_CHECKING:
-    from foveal.api import compare, download, evaluate, export, inspect, train
+    from foveal.api import compare, download, evaluate, export, inspect, models, train
     from foveal.drawings import Drawings
     from foveal.kernels import set_threads
     from foveal.runtime import load
@@ -21,6 +21,7 @@ __all__ = [
     "export",
     "inspect",
     "load",
+    "models",
     "set_threads",
     "train",
 ]
@@ -34,6 +35,7 @@ _HOMES = {
     "export": "api",
     "inspect": "api",
     "load": "runtime",
+    "models": "api",
     "set_threads": "kernels",
     "train": "api",
 }

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from foveal import evaluation, extras, runtime, shipped
 from foveal.data import formats
@@ -13,6 +13,9 @@ from foveal.data.formats import Data
 from foveal.errors import FovealError
 from foveal.evaluation.chance import near_chance
 from foveal.progress import say, warn
+
+if TYPE_CHECKING:
+    from torch import nn
 
 PathLike = str | os.PathLike[str]
 
@@ -49,7 +52,7 @@ def train(
     out: PathLike | None = None,
     *,
     test: Data | None = None,
-    model: str | None = None,
+    model: "str | nn.Module | None" = None,
     effort: str | None = None,
     epochs: int | None = None,
     from_: PathLike | None = None,
@@ -65,19 +68,24 @@ def train(
     overwrite: bool = False,
     tensorboard: bool = False,
 ) -> Run:
-    """Read `data`, fit a model, export it, score it and report. The options are those of `foveal train`."""
+    """Read `data`, fit a model, export it, score it and report. The options are those of `foveal train`.
+
+    `model` may also be a torch module, which is left holding the trained weights.
+    """
     extras.require("all", "training")
     if tensorboard:
         extras.require("tensorboard", "logging for TensorBoard")
     from foveal.report.model_report import Subject, write_report
     from foveal.training import pipeline, run
+    from foveal.training.own_modules import OWN
 
-    options = _given(model=model, effort=effort, epochs=epochs, seed=seed)
+    name, module = (model, None) if model is None or isinstance(model, str) else (OWN, model)
+    options = _given(model=name, effort=effort, epochs=epochs, seed=seed)
     options["data"] = _given(
         classes=_names(classes), group=group, per_class=per_class, recognized_only=recognized_only or None, kind=kind
     )
     start = shipped.locate(from_) if from_ else None
-    request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard)
+    request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard, module)
     if not (outcome := pipeline.train(request, Path(out) if out else None)):
         return Run(Path(out or ""), {}, None)
     folder, metrics, predictor, dataset, tally = outcome
@@ -170,6 +178,14 @@ def inspect(
     return found.summary
 
 
+def models() -> list[dict[str, Any]]:
+    """What `foveal models --json` prints."""
+    extras.require("all", "listing the models")
+    from foveal.training.catalogue import catalogue
+
+    return catalogue()
+
+
 def download(
     name: str,
     out: PathLike | None = None,
@@ -195,12 +211,14 @@ def export(
     int8: bool = False,
     data: Data | None = None,
     budget: float | None = None,
+    module: "nn.Module | None" = None,
     show: Callable[[Any], object] | None = None,
     **options: Any,
 ) -> Path:
     """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read.
 
     With `int8`, `show` is called with the size, latency and accuracy of both forms, before `budget` is applied.
+    A run of the user's own torch module needs that `module` again, and supplies its weights.
     """
     extras.require("all", "exporting")
     from foveal.training import mesh_exchange, run
@@ -215,7 +233,7 @@ def export(
     if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
         raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
     checkpoint = run.trainable(shipped.locate(model), **options)
-    task, wanted = run.restore(checkpoint, model), ExportOptions(_names(classes), input)
+    task, wanted = run.restore(checkpoint, model, module), ExportOptions(_names(classes), input)
     path.parent.mkdir(parents=True, exist_ok=True)
     if int8:
         export_int8(task, checkpoint, path, wanted, data, budget, show)

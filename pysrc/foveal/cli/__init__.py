@@ -12,7 +12,16 @@ import click
 
 import foveal
 from foveal import extras
-from foveal.cli.printing import class_table, echo, echo_json, headline, int8_table, offset_table, survey_text
+from foveal.cli.printing import (
+    class_table,
+    echo,
+    echo_json,
+    headline,
+    int8_table,
+    model_table,
+    offset_table,
+    survey_text,
+)
 from foveal.errors import FovealError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -75,7 +84,7 @@ def main() -> None:
 @click.argument("data")
 @click.option("--out", metavar="RUN", help="The run folder.  [default: a new one under runs/]")
 @click.option("--test", metavar="DATA", help="Score the finished model on this.")
-@click.option("--model", metavar="NAME", help="The network.  [default: one that suits the data]")
+@click.option("--model", metavar="NAME", help="One of foveal models.  [default: one that suits the data]")
 @click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Trades time for accuracy.")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data.")
 @click.option("--from", "from_", metavar="MODEL", help="Start from this model's weights.")
@@ -285,6 +294,21 @@ def serve(model: str, host: str, port: int, hosts: tuple[str, ...], no_browser: 
         raise FovealError("--host is empty")
     predictor, name = foveal.load(model, **_load_options(options)), Path(os.path.abspath(model)).name
     app.run(app.make_app(predictor, name, hosts=[host, *hosts], **options), host, port, announce)
+
+
+@main.command()
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")
+def models(as_json: bool) -> None:
+    """List what --model can name, with each one's input and its parameters for ten classes.
+
+    \b
+    Example:
+      foveal models
+    """
+    if as_json:
+        echo_json(foveal.models())
+    else:
+        echo(model_table(foveal.models()))
 
 
 @main.command()

@@ -88,3 +88,12 @@ def int8_table(comparison: Any) -> str:
     for name, (size, seconds, accuracy) in {"float": comparison.original, "int8": comparison.int8}.items():
         lines.append(f"{name:5}{size / 1000:>8,.0f} KB{seconds * 1e6:>9,.0f} µs{accuracy:>10.2%}")
     return "\n".join(lines)
+
+
+def model_table(models: list[dict[str, Any]]) -> str:
+    lines = [f"{'name':<20}{'input':<16}{'parameters':>11}  what it is"]
+    for model in models:
+        input = model["input"] + (f" {model['side']}×{model['side']}" if model["side"] else "")
+        parameters = "by the data" if model["parameters"] is None else f"{model['parameters']:,}"
+        lines.append(f"{model['name']:<20}{input:<16}{parameters:>11}  {model['summary']}")
+    return "\n".join(lines)

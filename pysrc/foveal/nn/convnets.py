@@ -35,5 +35,7 @@ class ConvNet(nn.Module):
         return self.head(self.blocks(x).amax((2, 3)) * HEAD_GAIN)
 
 
-register("small", "picture", partial(ConvNet, [[16, 16], [32, 32], [64, 64], [128]]))
-register("medium", "picture", partial(ConvNet, [[16, 16, 32], [32, 64], [64, 128]]))
+register("small", "picture", partial(ConvNet, [[16, 16], [32, 32], [64, 64], [128]]), "seven narrow convolutions")
+register(
+    "medium", "picture", partial(ConvNet, [[16, 16, 32], [32, 64], [64, 128]]), "seven, with more of them at full size"
+)

@@ -24,9 +24,11 @@ def _example(degree: int, outputs: int, activation: str) -> GraphNetwork:
     return GraphNetwork([LayerPlan(*layer, kernel_initializer="lecun_normal") for layer in layers], degree)
 
 
-register("dilated", "mesh", partial(_residual, 32, (1, 2, 4, 8, 16, 4, 2, 1)))
-register("dilated-small", "mesh", partial(_residual, 16, (1, 2, 4, 8, 16, 4, 2, 1)))
-register("dilated-large", "mesh", partial(_residual, 48, (1, 2, 4, 8, 16, 32, 8, 4, 2, 1)))
-register("seeker", "mesh", partial(_residual, 16, (1, 2, 2, 4, 2, 1, 1)))
-register("portable", "mesh", partial(_residual, 16, (1,) * 14))
-register("example", "mesh", _example)
+register("dilated", "mesh", partial(_residual, 32, (1, 2, 4, 8, 16, 4, 2, 1)), "dilated residual layers of 32")
+register("dilated-small", "mesh", partial(_residual, 16, (1, 2, 4, 8, 16, 4, 2, 1)), "the same, of 16")
+register(
+    "dilated-large", "mesh", partial(_residual, 48, (1, 2, 4, 8, 16, 32, 8, 4, 2, 1)), "the same, of 48 and deeper"
+)
+register("seeker", "mesh", partial(_residual, 16, (1, 2, 2, 4, 2, 1, 1)), "for finding the centres of objects")
+register("portable", "mesh", partial(_residual, 16, (1,) * 14), "without dilation, for upstream's engines")
+register("example", "mesh", _example, "the Visual Mesh's example network")

@@ -16,6 +16,9 @@ _MODULES = (
     "convnets",
     "sketch_nets",
     "svm",
+    "published_signs",
+    "published_sketches",
+    "recurrent",
     "mesh_models",
 )
 

@@ -40,13 +40,17 @@ def frame_ink(images: Tensor, size: int, pen: float, margin: float) -> Tensor:
     return ((level[:, None] - knots[:, :-1]) / rises).clamp(0, 1).mean(1) * (radius > 0)
 
 
+def fitted(points: Tensor, side: float) -> Tensor:
+    """The places [N,T,2] of marked points, with each drawing centred on 0 and its longer side `side` long."""
+    places, real = points[..., :2], points[..., 2:] > -0.5
+    low, high = torch.where(real, places, 3e38).amin(1, True) / 2, torch.where(real, places, -3e38).amax(1, True) / 2
+    return (places / 2 - low - (high - low) / 2) * (side / (high - low).amax(2, True).clamp(min=LEAST))
+
+
 def rasterize(points: Tensor, size: int, pen: float, margin: float) -> Tensor:
     """`kernels.rasterize` with `refit` and `merge`, from 0 to 1, on points marked as by `kernels.sequences`."""
-    places, marks = points[..., :2], points[..., 2:]
-    real = marks > -0.5
-    low, high = torch.where(real, places, 3e38).amin(1, True) / 2, torch.where(real, places, -3e38).amax(1, True) / 2
-    scale = (size - 2 * margin) / (high - low).amax(2, True).clamp(min=LEAST)
-    places = torch.where(real, (places / 2 - low - (high - low) / 2) * scale + size / 2, -2.0 * size - pen)
+    marks = points[..., 2:]
+    places = torch.where(marks > -0.5, fitted(points, size - 2 * margin) + size / 2, -2.0 * size - pen)
 
     # A segment leads from each point back to the one before it, and has no length at the start of a stroke.
     steps = (torch.cat([places[:, :1], places[:, :-1]], 1) - places) * (marks > 0.5)

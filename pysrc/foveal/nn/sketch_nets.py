@@ -23,7 +23,7 @@ class _Residual(nn.Module):
         return x + self.block(x)
 
 
-class _Dense(nn.Conv2d):
+class Dense(nn.Conv2d):
     """A 1×1 convolution of one pixel, as a matrix product: the convolution's own backward pass is far slower."""
 
     def forward(self, input: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ class DoodleNet(nn.Module):
         side = size // stride >> len(stages)
         self.blocks = _trunk(stem, stages, kernel=stride + 4, stride=stride)
         self.dense = ConvBlock(stages[-1][0] * side * side, hidden, kernel=1)
-        self.dense.conv = _Dense(self.dense.conv.in_channels, hidden, 1, bias=False)
+        self.dense.conv = Dense(self.dense.conv.in_channels, hidden, 1, bias=False)
         self.head = nn.Linear(hidden, classes)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -68,7 +68,9 @@ class SketchNet(nn.Module):
         return self.head(self.dropout(self.blocks(x).mean((2, 3))))
 
 
-register("doodle-small", "sketch", partial(DoodleNet, 32, [(64, 1), (128, 0)], 384))
-register("doodle", "sketch", partial(DoodleNet, 32, [(64, 1), (160, 1)], 384))
-register("doodle-large", "sketch", partial(DoodleNet, 48, [(96, 2), (192, 1)], 512))
-register("sketch", "sketch", partial(SketchNet, 32, [(64, 0), (128, 0), (128, 1)]))
+register(
+    "doodle-small", "sketch", partial(DoodleNet, 32, [(64, 1), (128, 0)], 384), "for many drawings a class, quickly"
+)
+register("doodle", "sketch", partial(DoodleNet, 32, [(64, 1), (160, 1)], 384), "for many drawings a class")
+register("doodle-large", "sketch", partial(DoodleNet, 48, [(96, 2), (192, 1)], 512), "the same, wider and deeper")
+register("sketch", "sketch", partial(SketchNet, 32, [(64, 0), (128, 0), (128, 1)]), "for few drawings a class")

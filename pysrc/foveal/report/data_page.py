@@ -71,7 +71,7 @@ def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, An
     else:
         few = PictureList([cast(Pictures, split.samples).picture(row) for row in rows.tolist()])
     places = np.arange(len(rows))
-    feed = task.feeder(Split(few, split.labels[rows], places))
+    feed = task.previewer(Split(few, split.labels[rows], places))
     # The first channel is luma or ink. Any others are colour, unless augmentation has dropped that.
     plain, *augmented = (feed(places, epoch).inputs[0].float().numpy() for epoch in (None, *range(AUGMENTATIONS)))
     return [

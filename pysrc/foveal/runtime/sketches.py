@@ -47,7 +47,9 @@ class SketchInput(msgspec.Struct, frozen=True):
         """The graph can frame a picture itself, but the kernels are much quicker, so it takes their bitmaps too."""
         if self.name == "points":
             if not isinstance(sketches, Drawings):
-                raise FovealError("this model takes only strokes; for pictures, export it without --input strokes")
+                raise FovealError(
+                    "this model takes only strokes: it is recurrent, or was exported with --input strokes"
+                )
             return {"points": kernels.sequences(sketches, offsets=False)}
         if isinstance(sketches, Drawings):
             rows = self.rasterize(sketches)

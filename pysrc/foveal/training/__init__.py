@@ -8,10 +8,12 @@ from pkgutil import resolve_name
 
 from foveal.errors import FovealError
 from foveal.nn import registry
+from foveal.training.own_modules import OWN, own_task
 from foveal.training.task import AnyTask
 
 _TASKS = {
     "sketch": "foveal.training.sketches:SketchTask",
+    "strokes": "foveal.training.sketch_sequences:SequenceTask",
     "picture": "foveal.training.pictures:PictureTask",
     "sketch svm": "foveal.training.svm:SketchSvmTask",
     "picture svm": "foveal.training.svm:PictureSvmTask",
@@ -19,8 +21,17 @@ _TASKS = {
 }
 
 
-def task_type(kind: str, model: object = None) -> type[AnyTask]:
-    """The task for that kind of input, unless the named model has one of its own."""
+def task_type(kind: str, model: object = None, module: object = None) -> type[AnyTask]:
+    """The task for that kind of input, unless the named model has one of its own, or is the user's `module`."""
+    if model == OWN and module is None:
+        raise FovealError(
+            "the model is a torch module of your own, and a run keeps no code; "
+            "from Python, pass it again to foveal.train as model=, or to foveal.export as module="
+        )
+    if module is not None:
+        if model != OWN:
+            raise FovealError(f"the run's model is {model}, not a module of your own")
+        return own_task(task_type(kind), module)
     if (found := registry.find(model, kind)) and found.task:
         kind = found.task
     if kind not in _TASKS:

@@ -24,7 +24,7 @@ from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, write_atomically
-from foveal.training import processes, run, task_type
+from foveal.training import own_modules, processes, run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
@@ -48,6 +48,7 @@ class Request:
     resume: bool
     overwrite: bool
     tensorboard: bool = False
+    module: Any = None  # the user's own, which is given the trained weights at the end
 
     @property
     def origin(self) -> str:
@@ -82,11 +83,13 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
 
     with _torch_as_chosen(choices.seed, device):
         if resumed:
-            task = _resumed_task(resumed, dataset, settings, out)
+            task = _resumed_task(resumed, dataset, settings, out, request.module)
         else:
             task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
         checkpoint = resumed or run.new_checkpoint(task, dataset)
+        if request.module is not None and not resumed:
+            own_modules.check_export(task, checkpoint)
         processes.check_agreement(msgspec.json.encode(checkpoint.progress))
         if processes.rank():
             if not (checkpoint.progress.finished or isinstance(task, Solvable)):
@@ -98,6 +101,8 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
             if not checkpoint.progress.finished:
                 _fit(task, dataset, checkpoint, device, folder, request)
             run.export_checkpoint(task, checkpoint, folder / MODEL_FILE, ExportOptions())
+            if request.module is not None:
+                request.module.load_state_dict(task.network.state_dict())
             model = runtime.load(folder)
             held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
             tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}
@@ -181,11 +186,12 @@ def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
 def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
     earlier = run.trainable(request.start, dataset) if request.start else None
     name = settings.get("model") or (earlier and earlier.progress.recipe.get("model"))
-    kind = task_type(dataset.kind, name)
+    kind = task_type(dataset.kind, name, request.module)
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
-        if any(issubclass(task_type(dataset.kind, n), Solvable) for n in (name, earlier.progress.recipe.get("model"))):
+        named = (each for each in (name, earlier.progress.recipe.get("model")) if each != own_modules.OWN)
+        if any(issubclass(task_type(dataset.kind, each), Solvable) for each in named):
             raise FovealError("--from is for neural networks; an SVM is always fitted afresh, and passes nothing on")
         # Through the recipe's type, which fills in any setting that is newer than the run.
         recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
@@ -199,8 +205,8 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
     return task
 
 
-def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: object) -> AnyTask:
-    task = run.restore(checkpoint, folder)
+def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: object, module: Any) -> AnyTask:
+    task = run.restore(checkpoint, folder, module)
     asked = convert(settings, task.recipe_type, "settings")
     if changed := [key for key in asked.__struct_fields__ if getattr(asked, key) != getattr(task.recipe, key)]:
         raise FovealError(f"{folder} was started with another {changed[0]}; to build on it, use --from and a new --out")

@@ -97,10 +97,10 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     write_atomically(folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
 
-def restore(checkpoint: Checkpoint, origin: object) -> AnyTask:
-    """The task that a checkpoint came from, with its weights."""
+def restore(checkpoint: Checkpoint, origin: object, module: object = None) -> AnyTask:
+    """The task that a checkpoint came from, with its weights. `module` is the user's own, if the run had one."""
     progress = checkpoint.progress
-    kind = task_type(progress.kind, progress.recipe.get("model"))
+    kind = task_type(progress.kind, progress.recipe.get("model"), module)
     task = kind(convert(progress.recipe, kind.recipe_type, origin), progress.classes)
     try:
         task.network.load_state_dict(checkpoint.network)

@@ -1,4 +1,4 @@
-"""The two ONNX files of a sketch model, for pictures and for points, and the samples that check each."""
+"""The ONNX files of a sketch model, for pictures and for points, and the samples that check each."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,13 +14,14 @@ from torch import Tensor, nn
 from foveal import kernels
 from foveal.classes import Classes
 from foveal.drawings import Drawings
-from foveal.nn import sketch_inputs
+from foveal.nn import recurrent, sketch_inputs
 from foveal.runtime.session import Feeds
 from foveal.runtime.sketches import SketchInput
 from foveal.training.export import to_onnx
 from foveal.training.task import Examples, Graph
 
 Checks = Iterator[tuple[Feeds, NDArray[Any]]]
+Maker = Callable[[nn.Module, nn.Module, SketchInput, Classes, Examples], Graph]
 
 IMAGE = "uint8 [N,H,W,C]: grey or RGB, with or without alpha, of any size. The graph finds the ink and crops to it"
 ROWS = (
@@ -113,21 +114,59 @@ def from_points(
     )
 
     def checks() -> Checks:
-        padding = np.tile(np.array([9, 9, -1], np.float32), (len(points), 300, 1))
-        padded = np.concatenate([points, padding], axis=1)
-        for count, length in [(7, 300), (2, 13), (1, 1)]:
-            rows = (padded[:count, :length] * [512, 512, 1] + [700, -30, 0]).astype(np.float32)
+        for rows in _trials(points):
             # The kernel rounds to bytes, which a network can notice. So its bitmaps are checked apart from the answers.
             bitmaps = draw(torch.from_numpy(rows))
             agrees = np.abs(bitmaps.numpy() * 255 - view.rasterize(_drawings({"points": rows}))).max() < 0.6
             yield (
                 {"points": rows},
-                _answer(trained, bitmaps).numpy() if agrees else np.full((count, len(classes)), np.inf),
+                _answer(trained, bitmaps).numpy() if agrees else np.full((len(rows), len(classes)), np.inf),
             )
-        yield {"points": padding[:1, :2]}, np.zeros((1, len(classes)))
+        yield {"points": _padding(1, 2)}, np.zeros((1, len(classes)))
 
-    contract = msgspec.to_builtins(view) | {"name": "points", "type": POINTS, "blank": BLANK}
-    return Graph(model, classes, contract, checks())
+    return Graph(model, classes, _points_contract(view), checks())
+
+
+def from_sequences(
+    folded: nn.Module, trained: nn.Module, view: SketchInput, classes: Classes, examples: Examples
+) -> Graph:
+    """For a recurrent network."""
+
+    def answer(points: Tensor) -> Tensor:
+        return folded(recurrent.sequences(points)) * (points[..., 2].amax(1, keepdim=True) > -0.5)
+
+    points = examples["points"]
+    model = to_onnx(
+        _Traced(answer, folded),
+        {"points": (torch.tensor(points[:2]), {0: "N", 1: "T"})},
+        ("probabilities", ["N", len(classes)]),
+    )
+
+    def checks() -> Checks:
+        for rows in _trials(points):
+            # The network sees each drawing alone, so any effect of padding shows as a difference.
+            alone = (kernels.sequences(_drawings({"points": row[None]}), offsets=False) for row in rows)
+            expected = torch.cat([trained(torch.from_numpy(row)) for row in alone]).numpy()
+            yield {"points": rows}, expected
+            yield {"points": np.concatenate([_padding(len(rows), 3), rows], axis=1)}, expected
+        yield {"points": _padding(1, 2)}, np.zeros((1, len(classes)))
+
+    return Graph(model, classes, _points_contract(view), checks())
+
+
+def _points_contract(view: SketchInput) -> dict[str, Any]:
+    return msgspec.to_builtins(view) | {"name": "points", "type": POINTS, "blank": BLANK}
+
+
+def _padding(count: int, length: int) -> NDArray[np.float32]:
+    return np.tile(np.array([9, 9, -1], np.float32), (count, length, 1))
+
+
+def _trials(points: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:
+    """The drawings in other coordinates, in batches of several sizes and lengths."""
+    padded = np.concatenate([points, _padding(len(points), 300)], axis=1)
+    for count, length in [(7, 300), (2, 13), (1, 1)]:
+        yield (padded[:count, :length] * [512, 512, 1] + [700, -30, 0]).astype(np.float32)
 
 
 def _drawings(examples: Examples) -> Drawings:

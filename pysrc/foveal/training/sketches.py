@@ -62,12 +62,12 @@ def bitmaps_of(samples: Samples, view: SketchInput) -> Callable[..., NDArray[np.
 
 
 class _BothWays(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, mirrored: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.mirrored = network, mirrored
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.network(x) + self.network(x.flip(3))) / 2
+        return (self.network(x) + self.network(self.mirrored(x))) / 2
 
 
 class SketchTask(ClassifierTask[SketchRecipe]):
@@ -88,14 +88,15 @@ class SketchTask(ClassifierTask[SketchRecipe]):
         network = builder(self.recipe.model, self.kind)(self.recipe.size, len(self.classes))
         return network.to(memory_format=torch.channels_last)
 
+    def jitter(self, epoch: int | None) -> dict[str, Any]:
+        """The kernels' arguments for a batch of that epoch."""
+        return {} if epoch is None else {"jitter": self.recipe.augmentation, "seed": self.recipe.seed, "epoch": epoch}
+
     def feeder(self, split: Split) -> Feeder:
         draw = bitmaps_of(split.samples, self.view)
 
         def feed(rows: Rows, epoch: int | None) -> Batch:
-            jitter = (
-                {} if epoch is None else {"jitter": self.recipe.augmentation, "seed": self.recipe.seed, "epoch": epoch}
-            )
-            bitmaps = torch.from_numpy(draw(indices=rows, **jitter)[..., None] * np.float32(1 / 255))
+            bitmaps = torch.from_numpy(draw(indices=rows, **self.jitter(epoch))[..., None] * np.float32(1 / 255))
             return Batch((bitmaps.permute(0, 3, 1, 2),), torch.from_numpy(split.labels[rows].astype(np.int64)))
 
         return feed
@@ -112,8 +113,16 @@ class SketchTask(ClassifierTask[SketchRecipe]):
 
         def answering(network: nn.Module) -> nn.Module:
             return nn.Sequential(
-                _BothWays(network) if self.recipe.both_ways else network, Probabilities(calibration, chosen)
+                _BothWays(network, self.mirrored) if self.recipe.both_ways else network,
+                Probabilities(calibration, chosen),
             )
 
-        make = sketch_graphs.from_points if options.input == "strokes" else sketch_graphs.from_image
+        make = self.graph_maker(options)
         return make(answering(for_inference(self.network)), answering(self.network), self.view, classes, examples)
+
+    def graph_maker(self, options: ExportOptions) -> sketch_graphs.Maker:
+        return sketch_graphs.from_points if options.input == "strokes" else sketch_graphs.from_image
+
+    @staticmethod
+    def mirrored(x: Tensor) -> Tensor:
+        return x.flip(3)

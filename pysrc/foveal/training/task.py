@@ -118,6 +118,10 @@ class Task(ABC, Generic[R]):
     def check_recipe(self, dataset: Dataset) -> None:
         """Refuse data that does not suit these settings, still before anything is written."""
 
+    def previewer(self, split: Split) -> Feeder:
+        """The feeder's samples as pictures, for people to look at."""
+        return self.feeder(split)
+
     def prepare(self, train: Split) -> None:
         """Learn whatever the loss needs to know about the training data."""
 
