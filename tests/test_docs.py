@@ -43,7 +43,7 @@ def signs():
     rng, header = np.random.default_rng(0), "Filename;Roi.X1;ClassId\n"
     training, test = {}, {}
     for number, folder in ((n, f"Final_Training/Images/{n:05}") for n in (13, 14)):
-        names = [f"{track:05}_{frame:05}.ppm" for track in range(4) for frame in range(2)]
+        names = [f"{track:05}_{frame:05}.ppm" for track in range(4) for frame in (0, 29)]
         training |= {f"{folder}/{name}": b"P6 8 8 255\n" + rng.bytes(192) for name in names}
         training[f"{folder}/GT-{number:05}.csv"] = (header + "".join(f"{name};0;{number}\n" for name in names)).encode()
         test[f"Final_Test/Images/{number - 13:05}.ppm"] = b"P6 8 8 255\n" + rng.bytes(192)

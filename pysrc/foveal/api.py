@@ -60,6 +60,7 @@ def train(
     group: str | None = None,
     per_class: int | None = None,
     recognized_only: bool = False,
+    crop: bool = False,
     kind: str | None = None,
     config: PathLike | Mapping[str, Any] | None = None,
     seed: int | None = None,
@@ -81,9 +82,8 @@ def train(
 
     name, module = (model, None) if model is None or isinstance(model, str) else (OWN, model)
     options = _given(model=name, effort=effort, epochs=epochs, seed=seed)
-    options["data"] = _given(
-        classes=_names(classes), group=group, per_class=per_class, recognized_only=recognized_only or None, kind=kind
-    )
+    flags = _given(recognized_only=recognized_only or None, crop=crop or None)
+    options["data"] = _given(classes=_names(classes), group=group, per_class=per_class, kind=kind) | flags
     start = shipped.locate(from_) if from_ else None
     request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard, module)
     if not (outcome := pipeline.train(request, Path(out) if out else None)):
@@ -100,6 +100,7 @@ def evaluate(
     data: Data,
     *,
     classes: Sequence[object] | None = None,
+    crop: bool = False,
     config: PathLike | None = None,
     curves: PathLike | None = None,
     report: PathLike | None = None,
@@ -115,7 +116,8 @@ def evaluate(
         extras.require("plots", "plotting")
         if predictor.kind != "mesh":
             raise FovealError(f"curves are for mesh models, and this is a {predictor.kind} model")
-    dataset = formats.read(data, ReadOptions(classes=_names(classes), config=os.fspath(config) if config else None))
+    reading = ReadOptions(classes=_names(classes), crop=crop, config=os.fspath(config) if config else None)
+    dataset = formats.read(data, reading)
     say(f"Found {dataset}")
     tally = evaluation.evaluate(predictor, dataset, evaluation.scored_splits(dataset))
     if curves:

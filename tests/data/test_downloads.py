@@ -32,9 +32,9 @@ def published(mirror, write_doodles, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "found", "terms"),
     [
-        ("gtsrb", "1 classes; 1 train, 1 test", "Stallkamp"),
-        ("quickdraw", "3 classes; 120 train", "CC BY 4.0"),
-        ("tuberlin", "2 classes; 2 train", "Eitz"),
+        ("gtsrb", "1 class; 1 train, 1 test", "Stallkamp"),
+        ("quickdraw", "3 classes; 120 samples", "CC BY 4.0"),
+        ("tuberlin", "2 classes; 2 samples", "Eitz"),
     ],
 )
 def test_each_set_arrives_ready_to_read_with_its_terms(tmp_path, name, found, terms):

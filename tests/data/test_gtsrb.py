@@ -5,9 +5,13 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
+import foveal
 from foveal import FovealError
+from foveal.data.dataset import ReadOptions
 from foveal.data.formats import read
+from foveal.data.pictures import rgb_at
 from foveal.data.splits import with_validation
 from foveal.evaluation import scored_splits
 
@@ -76,3 +80,65 @@ def test_a_pickle_without_a_validation_file_is_split_by_track(tmp_path):
     rows = with_validation(read(tmp_path), None, 0).splits["validation"].rows
     assert list(rows[:30]) == list(range(30))
     assert len(rows) == 60 and (rows[30] - 119) % 30 == 0 and rows[-1] == rows[30] + 29
+
+
+def write_signs(root, tracks, frames):
+    """Two classes in the official layout."""
+    for label in (1, 14):
+        (folder := root / f"{label:05}").mkdir(parents=True)
+        names = [f"{track:05}_{frame:05}.ppm" for track in tracks for frame in range(frames)]
+        for name in names:
+            Image.new("RGB", (9, 9)).save(folder / name)
+        rows = "".join(f"{name};9;9;1;2;7;6;{label}\n" for name in names)
+        (folder / f"GT-{label:05}.csv").write_text(f"Filename;Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2;ClassId\n{rows}")
+    return root
+
+
+def test_only_the_german_set_gets_its_signs_names(tmp_path):
+    assert read(write_signs(tmp_path / "german", [0], 30)).classes.labels == ("Speed limit (30km/h)", "Stop")
+    belgian = read(write_signs(tmp_path / "belgian", [25, 1153], 3))
+    assert (belgian.classes.labels, belgian.format) == (("1", "14"), "pictures in GTSRB's official layout")
+    (tmp_path / "chinese").mkdir()
+    Image.new("RGB", (9, 9)).save(tmp_path / "chinese/014_0001.png")
+    (tmp_path / "chinese/Train.csv").write_text("Roi.X1,ClassId,Path\n1,14,014_0001.png\n")
+    assert read(tmp_path / "chinese").classes.labels == ("14",)
+    content = {"features": np.zeros((47, 2, 2, 3), np.uint8), "labels": np.repeat([1, 14], [30, 17])}
+    (tmp_path / "train.p").write_bytes(pickle.dumps(content))
+    assert read(tmp_path / "train.p").classes.labels == ("1", "14")
+
+
+def test_crop_cuts_each_picture_to_its_box(real_data):
+    data = real_data("formats/gtsrb-kaggle")
+    split = read(data, ReadOptions(crop=True)).splits["test"]
+    with open(data / "Test.csv") as file:
+        rows = list(csv.DictReader(file))
+    for row, taken, prepared in zip(rows, split.samples.take(split.rows), rgb_at(split.samples, 16), strict=True):
+        left, top, right, bottom = (int(row[f"Roi.{edge}"]) for edge in ("X1", "Y1", "X2", "Y2"))
+        expected = Image.open(data / row["Path"]).crop((left, top, right + 1, bottom + 1))
+        np.testing.assert_array_equal(taken, expected)
+        np.testing.assert_allclose(prepared, expected.resize((16, 16), Image.Resampling.BILINEAR), atol=1)
+
+
+def test_a_cropped_run_is_scored_on_crops(tmp_path):
+    data = write_signs(tmp_path / "data", range(3), 4)
+    for path in data.glob("00014/*.ppm"):  # the classes differ only outside their boxes
+        ImageOps.expand(Image.new("RGB", (7, 7)), 1, "white").save(path)
+    run = foveal.train(data, tmp_path / "run", crop=True, epochs=1, config={"model": "small", "size": 8})
+    assert run.metrics["accuracy"] == foveal.evaluate(run.model, data, crop=True)["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [("1;2;;6", "line 2: 1, 2, , 6 is not a box"), ("7;2;1;6", "line 2: .* not a box"), ("9;2;12;6", "lies outside")],
+)
+def test_a_bad_box_matters_only_when_cropping(tmp_path, box, message):
+    table = write_signs(tmp_path, [0], 1) / "00001/GT-00001.csv"
+    table.write_text(table.read_text().replace("1;2;7;6", box))
+    assert len(read(tmp_path).splits["train"]) == 2
+    with pytest.raises(FovealError, match=message):
+        rgb_at(read(tmp_path, ReadOptions(crop=True)).splits["train"].samples, 8)
+
+
+def test_data_without_boxes_cannot_be_cropped(shape_folders):
+    with pytest.raises(FovealError, match="no boxes"):
+        read(shape_folders, ReadOptions(crop=True))

@@ -4,6 +4,8 @@ import zlib
 
 import numpy as np
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from PIL import Image
 
 from foveal import FovealError
@@ -80,3 +82,25 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, content, cause):
 def test_an_array_that_is_no_picture_is_refused(array):
     with pytest.raises(FovealError, match="uint8"):
         as_pixels(array)
+
+
+@given(
+    st.sampled_from([b"P5", b"P6", b"P2"]),
+    st.lists(st.sampled_from([b" ", b"\n", b"\n", b"\t", b"\r\n", b"\n# a note\n"]), min_size=4, max_size=4),
+    st.tuples(st.integers(1, 12), st.integers(1, 12), st.sampled_from([255, 255, 100])),
+    st.sampled_from([0, 0, -1, 1]),
+)
+@example(b"P6", [b"\n", b" ", b"\n", b"\n"], (3, 2, 255), 0)
+@example(b"P5", [b"\n", b" ", b"\n", b"\n"], (3, 2, 255), 0)
+def test_a_ppm_reads_as_pillow_reads_it(tmp_path_factory, magic, gaps, numbers, surplus):
+    def outcome(file):
+        try:
+            return read_picture(file, "a").tolist()
+        except FovealError:
+            return None
+
+    header = magic + b"".join(gap + b"%d" % number for gap, number in zip(gaps, numbers, strict=False)) + gaps[3]
+    size = numbers[0] * numbers[1] * (3 if magic == b"P6" else 1) + surplus
+    content = header + np.random.default_rng(size).integers(0, 100, size, np.uint8).tobytes()
+    (path := tmp_path_factory.mktemp("ppm") / "a.ppm").write_bytes(content)
+    assert outcome(str(path)) == outcome(io.BytesIO(content))

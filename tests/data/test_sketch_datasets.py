@@ -38,12 +38,12 @@ def words(tmp_path):
 @pytest.mark.parametrize(
     ("path", "summary"),
     [
-        ("formats/quickdraw/raw", "Quick, Draw! ndjson: 39 classes; 583 train"),
-        ("formats/quickdraw/bitmap-pairs", "Quick, Draw! ndjson: 14 classes; 612 train"),
-        ("formats/quickdraw/binary/bed.bin", "Quick, Draw! binary: 1 classes; 1 train"),
-        ("formats/quickdraw/kaggle", "Kaggle doodles: 1 classes; 500 train"),
-        ("formats/tuberlin/svg", "SVG drawings: 3 classes; 15 train"),
-        ("formats/tuberlin/png", "class folders: 1 classes; 5 train"),
+        ("formats/quickdraw/raw", "Quick, Draw! ndjson: 39 classes; 583 samples"),
+        ("formats/quickdraw/bitmap-pairs", "Quick, Draw! ndjson: 14 classes; 612 samples"),
+        ("formats/quickdraw/binary/bed.bin", "Quick, Draw! binary: 1 class; 1 sample"),
+        ("formats/quickdraw/kaggle", "Kaggle doodles: 1 class; 500 samples"),
+        ("formats/tuberlin/svg", "SVG drawings: 3 classes; 15 samples"),
+        ("formats/tuberlin/png", "class folders: 1 class; 5 samples"),
         ("quickdraw14", "Quick, Draw! bitmaps: 14 classes; 4,046 train, 140 test"),
         ("tuberlin40", "class folders: 40 classes; 2,800 train, 400 test"),
     ],

@@ -43,3 +43,9 @@ def test_sign_tracks_are_recognised_in_any_folder():
     paths = [f"{label}/{track:05}_{frame:05}.png" for label in "ab" for track in range(9) for frame in range(30)]
     train, validation = parted(read((paths, [path[0] for path in paths])))
     assert len(validation) == 60 and not set(train // 30) & set(validation // 30)
+
+
+def test_a_copy_of_a_frame_stays_with_its_track():
+    names = [f"{track:05}_{frame:05}{copy}.png" for track in range(9) for frame in range(5) for copy in (" copy", "")]
+    train, validation = parted(read(([f"{label}/{name}" for label in "ab" for name in names], np.repeat([0, 1], 90))))
+    assert len(validation) == 20 and not set(train // 10) & set(validation // 10)

@@ -50,7 +50,7 @@ def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
 def test_notes_on_each_picture_and_stray_tables_change_nothing(tmp_path, capsys):
     write(tmp_path, "cat/a.png", "cat/a.json", "dog/b.png", "dog/b.png.json")
     (tmp_path / "credits.csv").write_bytes("Photos;Renée\n".encode("cp1252"))
-    assert (str(read(tmp_path)), capsys.readouterr().err) == ("class folders: 2 classes; 2 train", "")
+    assert (str(read(tmp_path)), capsys.readouterr().err) == ("class folders: 2 classes; 2 samples", "")
 
 
 @pytest.mark.parametrize(
@@ -161,3 +161,10 @@ def test_writing_goes_through_links_and_pipes_without_replacing_them(tmp_path):
     with contextlib.closing(io.FileIO(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK))) as reader:
         write_atomically(tmp_path / "pipe", b"two")
         assert reader.read() == b"two"
+
+
+def test_a_stray_tfrecord_does_not_make_mesh_data(shapes, write_folders, write_doodles, tmp_path, capsys):
+    for data in (write_folders(tmp_path / "a", *shapes(2)), write_doodles(tmp_path / "b", ["cat", "dog"], 2)):
+        clean = str(read(data))
+        (data / "train.tfrecord").write_bytes(b"another tool's")
+        assert str(read(data)) == clean and "ignoring TFRecords such as train.tfrecord" in capsys.readouterr().err

@@ -89,7 +89,7 @@ def assert_whole(folder, trainer, name="run"):
     assert "Traceback" not in (folder / "log").read_text()
     assert sorted(path.name for path in (folder / name).iterdir()) == FILES
     assert (folder / name / "model.onnx").read_bytes() == trainer.model
-    assert not list(folder.glob("cache/.partial*/*"))
+    assert not list(folder.glob("cache/*/*.*"))
 
 
 @pytest.mark.parametrize(("sent", "times"), [(signal.SIGKILL, 20), (signal.SIGINT, 3)], ids=["kill", "ctrl-c"])
@@ -162,3 +162,20 @@ def test_dropout_draws_the_same_after_resuming(write_doodles, tmp_path):
     with interrupted(step=2):
         foveal.train(data, tmp_path / "b", config=config, device="cpu")
     assert foveal.train(data, tmp_path / "b", resume=True, device="cpu").model.session.content == unbroken
+
+
+@pytest.mark.parametrize("form", ["pictures", "drawings", "arrays"])
+def test_resuming_takes_moved_samples_but_not_changed_ones(shapes, write_folders, write_doodles, tmp_path, form):
+    def data(name, seed):
+        if form == "drawings":
+            return write_doodles(tmp_path / name, ["circle", "cross"], 4, seed)
+        images, labels = shapes(3)
+        images[0, 0, 0, 0] ^= seed
+        return write_folders(tmp_path / name, images, labels) if form == "pictures" else (images, labels)
+
+    with interrupted(step=0):
+        foveal.train(data("first", 0), tmp_path / "run", epochs=1, effort="quick", config={"size": 16})
+    with pytest.raises(FovealError, match="have changed since"):
+        foveal.train(data("first", 1), tmp_path / "run", resume=True)
+    with interrupted(step=1):
+        foveal.train(data("moved", 0), tmp_path / "run", resume=True)

@@ -46,6 +46,9 @@ def _split_names(_context: click.Context, _option: click.Parameter, text: str | 
     return None if text is None else [name for name in next(csv.reader([text], skipinitialspace=True), []) if name]
 
 
+_crop_option = click.option("--crop", is_flag=True, help="GTSRB: crop each picture to its sign's box.")
+
+
 def _classes_option(purpose: str) -> Callable[[Command], Command]:
     return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
 
@@ -92,6 +95,7 @@ def main() -> None:
 @click.option("--group", metavar="PATTERN", help="File names that this regular expression matches alike share a split.")
 @click.option("--per-class", type=click.IntRange(1), metavar="N", help="Use only the first N samples of each class.")
 @click.option("--recognized-only", is_flag=True, help="Use only the drawings that Quick, Draw! recognised.")
+@_crop_option
 @click.option("--kind", type=click.Choice(["picture", "sketch"]), help="What pictures show.  [default: by their look]")
 @click.option("--config", metavar="FILE", help="Settings in YAML, as in a run's config.yaml.")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="The same seed gives the same model.  [default: 0]")
@@ -120,6 +124,7 @@ def train(data: str, **options: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @_classes_option("Score the samples of these classes only.")
+@_crop_option
 @click.option("--config", metavar="FILE", help="Meshes: the config.yaml that describes DATA.")
 @click.option("--report", metavar="FILE", help="Also write a report, as one .html file.")
 @click.option("--curves", metavar="FOLDER", help="Meshes: write each class's curves there, as PNG and CSV.")

@@ -42,16 +42,16 @@ def headline(scores: dict[str, Any]) -> str:
 
 def survey_text(summary: dict[str, Any]) -> str:
     """The classes' counts, and under them what was found."""
+    from foveal.data.dataset import describe_sizes  # which the other commands need not wait for
+
     splits, most = summary["splits"], 10
     rows = [
-        (splits.keys(), "class"),
+        (["samples"] if [*splits] == ["train"] else splits.keys(), "class"),
         *((map("{:,}".format, n.values()), label) for label, n in summary["classes"].items()),
     ]
     lines = ["".join(f"{cell:>13}" for cell in cells) + f"  {label}" for cells, label in rows]
     lines = [*lines, ""] if summary["classes"] else []
-    lines.append(
-        f"{summary['format']} ({summary['kind']}): " + ", ".join(f"{n:,} {name}" for name, n in splits.items())
-    )
+    lines.append(f"{summary['format']} ({summary['kind']}): {describe_sizes(splits)}")
     for name, size in summary["sizes"].items():
         spread = f" to {size['most']:,}, median {size['median']:,}" * (size["most"] > size["least"])
         lines.append(f"{name}: {size['least']:,}{spread}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from foveal.data.cache import cached
+from foveal.data.files import Files
 from foveal.errors import FovealError
 from foveal.progress import warn
 
@@ -24,7 +25,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpacked(archive: Path) -> Path:
-    return cached("archive", [archive.resolve()], lambda folder: unpack(archive, folder))
+    return cached("archive", Files([archive.resolve()]), lambda folder: unpack(archive, folder))
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -1,17 +1,26 @@
-"""Decoded data, kept on disk for as long as its source files stay the same."""
+"""Decoded data, kept on disk for as long as its source files stay the same.
+
+ROOT/FAMILY/ENTRY holds `contents` and the names of a few of its sources. A family is all that is built in one way.
+"""
 
 import hashlib
 import os
 import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, flock
+from fcntl import LOCK_EX, LOCK_NB, flock
 from pathlib import Path
+from typing import IO
 
-from foveal.saving import lockable
+from foveal.data.files import Files
+from foveal.errors import FovealError
+from foveal.progress import say
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
+KEPT_UNUSED = 30 * 24 * 3600  # seconds
+WITNESSES = 16  # how many of its sources an entry names
+_DIGITS = 24
 
 
 def cache_root() -> Path:
@@ -19,56 +28,105 @@ def cache_root() -> Path:
     return Path(os.environ.get("FOVEAL_CACHE") or default).expanduser()
 
 
-def cached(what: str, files: Iterable[str | Path], build: Callable[[Path], None]) -> Path:
+def cached(what: str, files: Files, build: Callable[[Path], None], *, resumes: bool = False) -> Path:
     """The folder that `build` filled from these files. `what` names the contents and every setting they depend on.
 
-    An entry appears by renaming, so it is whole or absent, and processes can share the cache. It replaces those
-    built from earlier states of the same files.
+    An entry appears by renaming, so it is whole or absent. Of several processes that want it, one builds and the
+    others wait. A `build` that `resumes` gets the folder as an interrupted one left it; any other gets it empty.
     """
-    identity, state = (
-        hashlib.sha256(f"{CACHE_VERSION} {what}\0{os.getcwd()}".encode(errors="replace")),
-        hashlib.sha256(),
-    )
-    for file in files:
-        status = os.stat(file)
-        identity.update(b"\0" + os.fsencode(file))
-        # Unlike the modification time, the change time cannot be put back by a copy or an archive.
-        state.update(b"%d %d %d," % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-    family = cache_root() / identity.hexdigest()[:24]
-    entry = family / state.hexdigest()[:24]
+    family = cache_root() / _name(f"{CACHE_VERSION} {what}".encode(errors="backslashreplace"))
+    entry = family / _name(family.name.encode() + files.state)
     if entry.is_dir():
-        return entry
+        with suppress(OSError):  # the cache may be read-only
+            os.utime(entry)
+        return entry / "contents"
+    try:
+        with _claimed(entry) as partial:
+            if not entry.is_dir():
+                _build(partial, files, build, resumes)
+                _publish(partial, entry)
+    except OSError as error:
+        if error.errno and not error.filename:  # a failed write does not say which disk is full
+            error.filename = str(cache_root())
+        raise
+    _sweep(entry, files)
+    return entry / "contents"
 
-    with _scratch() as scratch:
-        (partial := Path(scratch, "entry")).mkdir()
-        build(partial)
-        family.mkdir(exist_ok=True)
-        try:
-            partial.rename(entry)
-        except OSError:
-            if not entry.is_dir():  # otherwise another process got there first
-                raise
-    for stale in family.iterdir():
-        if stale != entry:
-            shutil.rmtree(stale, ignore_errors=True)
-    return entry
+
+def _name(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()[:_DIGITS]
+
+
+def _partial(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name[:_DIGITS]}.{os.uname().nodename}")  # a lock may not reach other machines
+
+
+def _lock_file(entry: Path) -> IO[bytes]:
+    """Never removed, since a process may be waiting on it. Sharing them among entries bounds their number."""
+    (locks := cache_root() / "locks").mkdir(parents=True, exist_ok=True)
+    return open(locks / entry.name[:4], "ab")
 
 
 @contextmanager
-def _scratch() -> Iterator[str]:
-    """Builders share a lock on their scratch space, so whatever one finds there when alone was left by a killed one."""
-    space = cache_root() / f".partial-{os.uname().nodename}"  # a lock may not be seen from another machine
-    with lockable(space) as handle:
-        with suppress(OSError):  # another is building, or the file system has no locks
-            flock(handle, LOCK_EX | LOCK_NB)
-            for abandoned in space.iterdir():
-                shutil.rmtree(abandoned, ignore_errors=True)
-        with suppress(OSError):
-            flock(handle, LOCK_SH)
+def _claimed(entry: Path) -> Iterator[Path]:
+    """A place to build the entry, which no other process is using."""
+    with _lock_file(entry) as lock:
+        partial = _partial(entry)
         try:
-            with tempfile.TemporaryDirectory(dir=space) as scratch:
-                yield scratch
-        except OSError as error:
-            if error.errno and not error.filename:  # a failed write does not say which disk is full
-                error.filename = str(cache_root())
+            flock(lock, LOCK_EX | LOCK_NB)
+        except BlockingIOError:
+            say("Waiting for another process, which is putting this data in the cache")
+            flock(lock, LOCK_EX)
+        except OSError:  # some network file systems have no locks
+            partial = partial.with_name(f"{partial.name}.{os.getpid()}")
+        yield partial
+
+
+def _build(partial: Path, files: Files, build: Callable[[Path], None], resumes: bool) -> None:
+    if not resumes:
+        shutil.rmtree(partial, ignore_errors=True)
+    (partial / "contents").mkdir(parents=True, exist_ok=True)
+    try:
+        witnesses = files.paths[:: len(files.paths) // WITNESSES + 1]
+        (partial / "sources").write_bytes(os.fsencode("\0".join(witnesses)))
+        build(partial / "contents")
+    except BaseException as error:
+        if not resumes or isinstance(error, FovealError):  # mending a bad file will make it another entry
+            _drop(partial)
+        raise
+
+
+def _publish(partial: Path, entry: Path) -> None:
+    try:
+        partial.rename(entry)
+    except OSError:
+        if not entry.is_dir():
             raise
+        _drop(partial)  # another machine got there first
+
+
+def _sweep(newest: Path, files: Files) -> None:
+    """Drops the entries that `newest` replaces, and any that have lain unused for long."""
+    paths, pattern = set(files.paths), "[0-9a-f]" * _DIGITS
+    for entry in list(cache_root().glob(f"{pattern}/{pattern}*")):
+        with suppress(OSError):  # it is being built, or is another user's, or has just gone
+            is_local = not entry.suffix or entry == _partial(entry)
+            is_rival = is_local and entry.parent == newest.parent and entry != newest
+            if time.time() - entry.stat().st_mtime > KEPT_UNUSED or (is_rival and _is_replaced(entry, paths)):
+                with _lock_file(entry) as lock:
+                    if entry.suffix:  # a partial one
+                        flock(lock, LOCK_EX | LOCK_NB)
+                    _drop(entry)
+
+
+def _is_replaced(entry: Path, paths: set[str]) -> bool:
+    """Whether it came from an earlier state of these files: most of its own are among them, or have been removed."""
+    witnesses = os.fsdecode((entry / "sources").read_bytes()).split("\0")
+    elsewhere = [path for path in witnesses if path not in paths and os.path.exists(path)]
+    return not paths.isdisjoint(witnesses) and 2 * len(elsewhere) < len(witnesses)
+
+
+def _drop(entry: Path) -> None:
+    """Renamed first, so that half of one is never taken for a whole."""
+    with suppress(OSError):
+        shutil.rmtree(entry.rename(entry.with_name(f"{entry.name}.dropped-{os.getpid()}")))

@@ -28,6 +28,7 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     per_class: Annotated[int, msgspec.Meta(ge=1, le=10**12)] | None = None
     recognized_only: bool = False
     kind: Literal["picture", "sketch"] | None = None
+    crop: bool = False  # to the box that GTSRB gives for each sign
     config: str | None = None  # a Visual Mesh config.yaml, in place of the data's own
 
 
@@ -41,6 +42,14 @@ class Samples(Protocol):
 
     def take(self, rows: Rows) -> Any:
         """Those samples as they were given, in a form that a predictor's `probabilities` accepts."""
+
+    def checksum(self) -> int:
+        """Of the contents of every sample, wherever they are kept."""
+
+
+def places_of_each(labels: NDArray[Any]) -> list[Rows]:
+    """For each label from 0 to the greatest, the places that hold it, in order."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,15 @@ class Split:
 
     def first(self, per_class: int) -> Self:
         labels = self.labels[self.rows]
-        order = np.argsort(labels, kind="stable")
-        places = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-        return replace(self, rows=self.rows[np.sort(order[places < per_class])])
+        firsts = [places[:per_class] for places in places_of_each(labels)]
+        return replace(self, rows=self.rows[np.sort(np.concatenate(firsts))])
+
+
+def describe_sizes(splits: Mapping[str, int]) -> str:
+    """Undivided data is only called "train" for convenience, and may just as well be there to be scored."""
+    if [*splits] == ["train"]:
+        return f"{splits['train']:,} sample{'s' * (splits['train'] != 1)}"
+    return ", ".join(f"{count:,} {name}" for name, count in splits.items())
 
 
 @dataclass(frozen=True)
@@ -80,9 +95,8 @@ class Dataset:
     missing_test: str | None = None  # why test samples that are there cannot be scored
 
     def __str__(self) -> str:
-        sizes = ", ".join(f"{len(split):,} {name}" for name, split in self.splits.items())
-        classes = f"{len(self.classes)} classes; " if self.classes else ""
-        return f"{self.format}: {classes}{sizes}"
+        classes = f"{len(self.classes)} class{'es' * (len(self.classes) > 1)}; " if self.classes else ""
+        return f"{self.format}: {classes}{describe_sizes({name: len(split) for name, split in self.splits.items()})}"
 
     @property
     def name(self) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,18 +10,20 @@ from numpy.typing import NDArray
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.pictures import PictureFiles
 from foveal.data.pixels import picture_suffixes
-from foveal.data.source import NOTES, Source, split_named, suffix_of
+from foveal.data.source import NOTES, Source, split_named
 from foveal.progress import warn
 
 
 def class_files(source: Source, suffixes: Container[str]) -> tuple[list[str], list[str], NDArray[np.int64]] | None:
     """The paths under each class folder, the classes' names, and the class of each path."""
-    found = {name: folder.files(suffixes, deep=True) for name, folder in source.folders.items()}
-    paths = [os.path.join(source.root, name, file) for name, files in found.items() for file in files]
-    if not paths:
+    found = [
+        folder.files(suffixes, deep=True, prefix=os.path.join(source.root, name, ""))
+        for name, folder in source.folders.items()
+    ]
+    if not any(found):
         return None
-    _warn_of_surprises(source, suffixes, found)
-    return paths, list(found), np.repeat(np.arange(len(found)), [len(files) for files in found.values()])
+    _warn_of_surprises(source, suffixes)
+    return list(chain(*found)), list(source.folders), np.repeat(np.arange(len(found)), [*map(len, found)])
 
 
 def companions(entries: Iterable[str], samples: Iterable[str]) -> set[str]:
@@ -29,14 +32,14 @@ def companions(entries: Iterable[str], samples: Iterable[str]) -> set[str]:
     return {entry for entry in entries if os.path.splitext(entry)[0] in names}
 
 
-def _warn_of_surprises(source: Source, suffixes: Container[str], found: dict[str, list[str]]) -> None:
+def _warn_of_surprises(source: Source, suffixes: Container[str]) -> None:
     if loose := source.files(suffixes):
         warn(f"{source.root}: ignoring {len(loose):,} files that are in no class folder, such as {loose[0]}")
     strays, nested, notes = [], [], NOTES - {""}  # a picture saved from the web may have no suffix
     for name, folder in source.folders.items():
-        unused = set(folder.entries).difference(found[name])
-        if others := {entry for entry in unused if entry[-1] != "/" and suffix_of(entry) not in notes}:
-            strays += [f"{name}/{entry}" for entry in sorted(others - companions(others, found[name]))]
+        if others := folder.files({suffix for suffix in folder.suffixes - notes if suffix not in suffixes}, deep=True):
+            unrelated = set(others) - companions(others, folder.files(suffixes, deep=True))
+            strays += [f"{name}/{entry}" for entry in sorted(unrelated)]
         nested += [(name, inner) for inner in folder.folders if split_named(name) or split_named(inner)]
     if strays:
         warn(f"{source.root}: ignoring {len(strays):,} files of other types in the class folders, such as {strays[0]}")

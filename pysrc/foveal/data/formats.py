@@ -28,6 +28,8 @@ def read(data: Data, options: ReadOptions | None = None) -> Dataset:
         raise FovealError(f"data must be a path or (images, labels), not {type(data).__name__}")
     if options.config and dataset.kind != "mesh":
         raise FovealError(f"{options.config} describes a Visual Mesh, but {dataset.name} holds {dataset.kind} data")
+    if options.crop and any(getattr(split.samples, "boxes", None) is None for split in dataset.splits.values()):
+        raise FovealError(f"{dataset.name} has no boxes to crop to; GTSRB's official and Kaggle layouts have them")
     if dataset.kind == "picture":
         dataset = replace(
             dataset, kind=options.kind or ("sketch" if sketches.holds_line_drawings(dataset) else "picture")

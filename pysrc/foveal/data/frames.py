@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foveal import kernels
+from foveal.data import checksums
 from foveal.data.cache import cache_root, cached
 from foveal.data.dataset import Rows
+from foveal.data.files import Files
 from foveal.data.pixels import Pixels, read_picture
 from foveal.data.tfrecord import Record
 from foveal.errors import FovealError
@@ -198,6 +201,13 @@ class Frames:
     def take(self, rows: Rows) -> list[Stored]:
         return [self.sources[row].stored() for row in rows.tolist()]
 
+    @cached_property
+    def _files(self) -> Files:
+        return Files(dict.fromkeys(file for source in self.sources for file in source.files()))
+
+    def checksum(self) -> int:
+        return checksums.of_files(self._files)
+
     def decoded(self, flavours: Flavours) -> tuple[Sequence[LabelledFrame], Strays]:
         """Every frame, memory-mapped from the cache; or, if they are too many for it, decoded on demand."""
         decoding = Decoding(self.sources, flavours)
@@ -209,9 +219,8 @@ class Frames:
             return decoding, decoding.strays
 
         keys = sorted({pair for source in self.sources if isinstance(source, Example) for pair in source.keys.items()})
-        what = f"frames {len(self)} {decoding.palette and decoding.palette.colours} {decoding.lit} {keys}"
-        files = dict.fromkeys(file for source in self.sources for file in source.files())
-        folder = cached(what, files, lambda folder: _write_cache(folder, decoding))
+        what = f"frames {decoding.palette and decoding.palette.colours} {decoding.lit} {keys}"
+        folder = cached(what, self._files, lambda folder: _write_cache(folder, decoding))
         index = msgspec.json.decode((folder / "index.json").read_bytes(), type=_Index)
         content = np.asarray(np.memmap(folder / "frames.bin", np.uint8, "r"))
         frames = [_from_cache(entry, content, decoding.palette is not None) for entry in index.entries]

@@ -10,6 +10,8 @@ from foveal.data import tfrecord
 from foveal.data.dataset import Dataset, ReadOptions, Split
 from foveal.data.frames import Example, Frames, Triple
 from foveal.data.pixels import picture_suffixes
+from foveal.data.sketches.files import BITMAPS
+from foveal.data.sketches.files import READERS as SKETCH_READERS
 from foveal.data.source import Source, split_named, suffix_of
 from foveal.errors import FovealError
 from foveal.mesh.config import MeshConfig, is_mesh_config, read_config
@@ -115,7 +117,7 @@ def _split(places: list[Source], config: MeshConfig | None, name: str) -> Split:
     sources: list[Triple | Example] = []
     for place in places:
         if place.is_file:
-            sources += [Example(record, keys) for record in tfrecord.records(place.root / place.entries[0])]
+            sources += [Example(record, keys) for record in tfrecord.records(place.root / place.names[0])]
         elif _holds_triples(place):
             sources += _triples(place, config)
         else:
@@ -126,14 +128,27 @@ def _split(places: list[Source], config: MeshConfig | None, name: str) -> Split:
     return Split(Frames(sources, config), np.zeros(len(rows), np.int32), rows, runs)
 
 
+def _are_strays(places: Places, source: Source) -> bool:
+    """TFRecords hold anything. A few among more files of samples, with no mesh's config, are another tool's copy."""
+    records = [place for parts in places.values() for place in parts if place.is_file]
+    samples = {*picture_suffixes(), *SKETCH_READERS, BITMAPS, ".p"} - {".json", ".csv", ".tsv"}
+    if not 0 < len(records) < source.count(samples) or _config_beside(source, has_frames=False):
+        return False
+    example = records[0].root / records[0].names[0]
+    warn(f"{source.root}: ignoring TFRecords such as {example.name}; if they hold frames, name their config.yaml")
+    return True
+
+
 def read(source: Source, options: ReadOptions) -> Dataset | None:
     places = _found_places(source)
+    if not options.config and _are_strays(places, source):
+        return None
     own = None if options.config and places else _config_beside(source, bool(places))
     if not places and not own:
         return None
     path = options.config or own
     config = read_config(path, options.classes) if path else None
-    if config and own and source.is_file and suffix_of(source.entries[0]) in YAML_SUFFIXES:
+    if config and own and source.is_file and suffix_of(source.names[0]) in YAML_SUFFIXES:
         source = Source.at(source.root)
         places = _found_places(source)
     if config and own and own.parent == source.root and not source.is_file:

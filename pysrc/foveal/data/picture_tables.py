@@ -79,7 +79,7 @@ def read(source: Source, options: ReadOptions) -> Dataset | None:
     found = {name: table for name in source.files(tables.SUFFIXES) if (table := _find(source.root / name))}
     if not found:
         if source.is_file and source.files(tables.SUFFIXES):
-            raise FovealError(f"{source.root / source.entries[0]} needs a header that names a path and a label column")
+            raise FovealError(f"{source.root / source.names[0]} needs a header that names a path and a label column")
         return None
     splits = {name: split_named(Path(name).stem.lower().removesuffix("_labels")) for name in found}
     if len(found) > 1 and not all(splits.values()):

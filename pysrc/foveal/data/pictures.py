@@ -1,16 +1,22 @@
 """Stores of pictures: files that are decoded once into the cache, or an array."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from foveal import kernels
+from foveal.data import checksums
 from foveal.data.cache import cached
+from foveal.data.columns import Columns, writing
 from foveal.data.dataset import Rows
+from foveal.data.files import Files, read_ahead
+from foveal.data.parallel import in_processes, in_threads
 from foveal.data.pixels import Pixels, as_rgb, read_picture
 from foveal.errors import FovealError
 from foveal.progress import bar
@@ -19,12 +25,42 @@ from foveal.progress import bar
 Prepare = Callable[[Pixels], Pixels]
 
 CHUNK = 1024
-THREADS_PAY_FROM = 20_000  # bytes in a file; smaller ones are mostly Python, which threads only slow down
+CHUNK_BYTES = 1 << 20  # of files, for one thread at a time
+SMALL = 1 << 17  # bytes of pixels; decoding a smaller picture is mostly Python, which threads cannot share
+PROCESSES_PAY_FROM = 4096  # pictures
+
+_Packed = tuple[tuple[int, ...], bytes]  # a shape and its pixels, which cross a pipe sooner than an array
+
+
+def _decode_small(paths: Sequence[str]) -> list[_Packed | None]:
+    """None for each picture that is large or unreadable."""
+    read_ahead(paths)
+    decoded: list[_Packed | None] = [None] * len(paths)
+    for i, path in enumerate(paths):
+        try:
+            if (pixels := read_picture(path)).size < SMALL:
+                decoded[i] = pixels.shape, pixels.tobytes()
+        except FovealError:
+            continue
+    return decoded
+
+
+def _decode_none(paths: Sequence[str]) -> list[_Packed | None]:
+    read_ahead(paths)
+    return [None] * len(paths)
+
+
+class _Decoded(msgspec.Struct):
+    count: int = 0
+    shape: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class PictureFiles:
+    """With `boxes`, each picture is cropped to its own: left, top, right and bottom, all inclusive."""
+
     paths: Sequence[str]
+    boxes: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -32,44 +68,68 @@ class PictureFiles:
     def name(self, row: int) -> str:
         return self.paths[row]
 
-    def take(self, rows: Rows) -> list[str]:
-        return [self.paths[row] for row in rows.tolist()]
+    def take(self, rows: Rows) -> list[str] | list[Pixels]:
+        read_ahead(paths := [self.paths[row] for row in rows.tolist()])
+        return paths if self.boxes is None else [self.picture(row) for row in rows.tolist()]
 
     def picture(self, row: int) -> Pixels:
-        return read_picture(self.paths[row])
+        return self._cropped(read_picture(self.paths[row]), row)
+
+    def checksum(self) -> int:
+        return checksums.of_files(self._files) ^ self._checksum_of_boxes()
 
     def prepared(self, what: str, prepare: Prepare) -> Pixels:
         """Every picture after `prepare`, memory-mapped from the cache. `what` names the preparation."""
-        folder = cached(what, self.paths, lambda folder: self._decode(folder, prepare))
-        return np.asarray(np.load(folder / "pictures.npy", mmap_mode="r"))
+        what = f"{what} {self._checksum_of_boxes()}"
+        stored = Columns(cached(what, self._files, lambda folder: self._store(folder, prepare), resumes=True), _Decoded)
+        return stored.mapped("pixels", np.uint8).reshape(len(self), *stored.notes.shape)
 
-    def _decode(self, folder: Path, prepare: Prepare) -> None:
-        def decode(path: str) -> Pixels | FovealError:
-            try:
-                return prepare(read_picture(path)[None])[0]
-            except FovealError as error:
-                return error
+    @cached_property
+    def _files(self) -> Files:
+        return Files(self.paths)
 
+    def _checksum_of_boxes(self) -> int:
+        return checksums.of_arrays([] if self.boxes is None else [self.boxes])
+
+    def _cropped(self, pixels: Pixels, row: int) -> Pixels:
+        if self.boxes is None:
+            return pixels
+        left, top, right, bottom = self.boxes[row].tolist()
+        if not (inside := pixels[top : bottom + 1, left : right + 1]).size:
+            raise FovealError(f"{self.paths[row]}: its box lies outside it")
+        return inside
+
+    def _suits_processes(self) -> bool:
+        if kernels.threads() == 1 or len(self) < PROCESSES_PAY_FROM:
+            return False
+        return _decode_small(self.paths[:: len(self) // 5 + 1]).count(None) < 2
+
+    def _store(self, folder: Path, prepare: Prepare) -> None:
+        def decode(start: int) -> tuple[list[Pixels], list[FovealError]]:
+            pictures, errors = [], []
+            for row, packed in enumerate(decode_early(self.paths[start : start + step]), start):
+                try:
+                    pixels = np.ndarray(packed[0], np.uint8, packed[1]) if packed else read_picture(self.paths[row])
+                    pictures.append(prepare(self._cropped(pixels, row)[None]))
+                except FovealError as error:
+                    errors.append(error)
+            return pictures, errors
+
+        step = min(CHUNK_BYTES * len(self) // (self._files.size + 1) + 1, CHUNK // 4)
         failures: list[FovealError] = []
-        # Written, not mapped: a full disk then raises an error where a mapping would crash the process.
         with (
-            open(folder / "pictures.npy", "wb") as file,
-            ThreadPoolExecutor(kernels.threads()) as pool,
-            bar("decoding", len(self), unit="picture") as progress,
+            writing(folder, ["pixels"], _Decoded) as out,
+            in_processes(_decode_small) if self._suits_processes() else nullcontext(_decode_none) as decode_early,
+            closing(in_threads(decode, range(out.notes.count, len(self), step))) as chunks,
+            bar("decoding", len(self), initial=out.notes.count, unit="picture") as progress,
         ):
-            for start in range(0, len(self), CHUNK):
-                paths = self.paths[start : start + CHUNK]
-                results = list((pool.map if os.path.getsize(paths[0]) > THREADS_PAY_FROM else map)(decode, paths))
-                failures += [result for result in results if isinstance(result, FovealError)]
+            for pictures, errors in chunks:
+                failures += errors
                 if not failures:
-                    pictures = np.array(results)
-                    if not start:
-                        header = {"descr": "|u1", "fortran_order": False, "shape": (len(self), *pictures.shape[1:])}
-                        np.lib.format.write_array_header_1_0(file, header)
-                    file.write(pictures.data)
-                progress.update(len(paths))
-            file.flush()
-            os.fsync(file.fileno())
+                    out.append(pixels=np.concatenate(pictures))
+                    out.notes.count, out.notes.shape = out.notes.count + len(pictures), pictures[0].shape[1:]
+                    out.mark()
+                progress.update(len(pictures) + len(errors))
         if failures:
             shown = "\n  ".join(map(str, failures[:10]))
             raise FovealError(f"{len(failures):,} of the pictures cannot be read; mend or remove them:\n  {shown}")
@@ -79,6 +139,7 @@ class PictureFiles:
 class PictureArray:
     pixels: Pixels  # [N,H,W,C]
     origin: str = "images"
+    known_checksum: int | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -91,6 +152,9 @@ class PictureArray:
 
     def picture(self, row: int) -> Pixels:
         return self.pixels[row]
+
+    def checksum(self) -> int:
+        return checksums.of_arrays([self.pixels]) if self.known_checksum is None else self.known_checksum
 
     def prepared(self, what: str, prepare: Prepare) -> Pixels:
         return np.concatenate([prepare(self.pixels[start : start + CHUNK]) for start in range(0, len(self), CHUNK)])
@@ -113,6 +177,9 @@ class PictureList:
 
     def picture(self, row: int) -> Pixels:
         return self.pictures[row]
+
+    def checksum(self) -> int:
+        return checksums.of_arrays(self.pictures)
 
     def prepared(self, what: str, prepare: Prepare) -> Pixels:
         return np.concatenate([prepare(picture[None]) for picture in self.pictures])

@@ -1,6 +1,7 @@
 """From a file, a PIL image or an array to upright 8-bit pixels: the one way in, for training and for prediction."""
 
 import os
+import re
 from functools import cache
 from typing import IO, Any
 
@@ -17,6 +18,8 @@ Pixels = NDArray[np.uint8]
 _NOT_PICTURES = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
 # Pillow needs a plug-in for these. They count as pictures, so that they are reported and not passed over.
 _NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
+_PLAIN_HEADER = re.compile(rb"P([56])\s([1-9]\d{0,4})\s([1-9]\d{0,4})\s255\s")
+_PLAIN_BYTES = 1 << 16  # beyond which Pillow's fixed cost hardly matters
 
 
 @cache
@@ -29,6 +32,8 @@ def picture_suffixes() -> frozenset[str]:
 def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) -> Pixels:
     """[H,W,C]: grey, grey and alpha, RGB or RGBA. `name` stands for the file in messages."""
     try:
+        if isinstance(file, str) and file.endswith((".ppm", ".pgm")) and (pixels := _read_plain(file)) is not None:
+            return pixels
         with Image.open(file) as image:
             if image.format in _NOT_PICTURES:
                 raise FovealError(f"{image.format} files are not read")
@@ -38,6 +43,20 @@ def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) 
     except Exception as error:  # Pillow's decoders raise many types
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     raise FovealError(f"{name or file}: {cause}")
+
+
+def _read_plain(path: str) -> Pixels | None:
+    """A small PPM or PGM, as in GTSRB, is its pixels after a few numbers. Pillow takes ten times as long over one."""
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        content = os.read(handle, _PLAIN_BYTES)
+    finally:
+        os.close(handle)
+    if header := _PLAIN_HEADER.match(content):
+        height, width, channels = int(header[3]), int(header[2]), 3 if header[1] == b"6" else 1
+        if len(content) == header.end() + height * width * channels:
+            return np.ndarray((height, width, channels), np.uint8, content, header.end())
+    return None
 
 
 def _from_image(image: Image.Image) -> Pixels:

@@ -3,9 +3,12 @@
 import errno
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from heapq import merge
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -20,6 +23,7 @@ _SPLIT_NAMES = {
     "test": ("test", "testing"),
 }
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
+_ODD_STARTS = frozenset(".~" + "".join(name[0] + name[0].upper() for name in _LITTER))  # a quick first test
 NOTES = {"", ".txt", ".md", ".rst", ".pdf", ".html", ".doc", ".docx", ".rtf", ".url"}
 
 
@@ -50,77 +54,91 @@ def _holds_runs(folder: Path) -> bool:
     )
 
 
-def walk(
-    folder: str | Path, report: Callable[[FovealError], None] | None = None, _above: frozenset[str] = frozenset()
-) -> Iterator[str]:
-    """Paths under `folder` in sorted order, without hidden files, systems' litter and runs. Folders end in "/".
-
-    A folder that cannot be listed is an error; with `report`, that gets the error and the walk goes on.
-    """
-    real = os.path.realpath(folder)
+def _listing(folder: str | Path, above: frozenset[str]) -> tuple[list[str], list[str], frozenset[str]]:
+    """The files and the folders in one folder, sorted; and `above`, the folders that lead to it, with itself added."""
+    real, files, folders = os.path.realpath(folder), list[str](), list[str]()
     try:
-        if real in _above:
+        if real in above:
             raise OSError(errno.ELOOP, "it is a link to a folder that contains it")
         with os.scandir(folder) as entries:
-            names = sorted((entry.name, entry.is_dir()) for entry in entries)
+            for entry in entries:
+                name = entry.name
+                if name[0] not in _ODD_STARTS or not (name.startswith((".", "~$")) or name.lower() in _LITTER):
+                    (folders if entry.is_dir() else files).append(name)
     except OSError as error:
-        fault = FovealError(f"{folder}: {error.strerror}")
-        if report is None:
-            raise fault from None
-        report(fault)
+        raise FovealError(f"{folder}: {error.strerror}") from None
+    return sorted(files), sorted(name for name in folders if not _holds_runs(Path(folder, name))), above | {real}
+
+
+def walk(
+    folder: str | Path, report: Callable[[FovealError], None], _above: frozenset[str] = frozenset()
+) -> Iterator[str]:
+    """The files under `folder` in sorted order, without hidden files, systems' litter and runs.
+
+    `report` gets the error for a folder that cannot be listed, and the walk goes on.
+    """
+    try:
+        files, folders, above = _listing(folder, _above)
+    except FovealError as error:
+        report(error)
         return
-    for name, is_folder in names:
-        if name.startswith((".", "~$")) or name.lower() in _LITTER or (is_folder and _holds_runs(Path(folder, name))):
-            continue
-        yield name + "/" * is_folder
+    for name, is_folder in merge(zip(files, repeat(False)), zip(folders, repeat(True))):
         if is_folder:
-            yield from (f"{name}/{inner}" for inner in walk(os.path.join(folder, name), report, _above | {real}))
+            yield from (f"{name}/{inner}" for inner in walk(os.path.join(folder, name), report, above))
+        else:
+            yield name
 
 
 @dataclass(frozen=True)
 class Source:
-    """`entries` are relative to `root`. Where DATA is a single file, it is the only entry and `is_file` is set.
+    """A folder, with the `names` of its files. Where DATA is a single file, it is the only one and `is_file` is set.
 
     `confined` is the folder that an archive was unpacked into: nothing read from it may lead outside.
     """
 
     root: Path
-    entries: list[str]
+    names: list[str]
+    folders: dict[str, Self]
     is_file: bool = False
     confined: Path | None = None
 
     @classmethod
-    def at(cls, path: Path, confined: Path | None = None) -> Self:
-        if path.is_dir():
-            return cls(path, list(walk(path)), confined=confined)
-        return cls(path.parent, [path.name], is_file=True)
+    def at(cls, path: Path, confined: Path | None = None, _above: frozenset[str] = frozenset()) -> Self:
+        if not _above and not path.is_dir():
+            return cls(path.parent, [path.name], {}, is_file=True)
+        names, folders, above = _listing(path, _above)
+        return cls(path, names, {name: cls.at(path / name, confined, above) for name in folders}, confined=confined)
 
-    def files(self, suffixes: Container[str], *, deep: bool = False) -> list[str]:
+    @cached_property
+    def _by_suffix(self) -> dict[str, list[str]]:
+        """So that a reader which finds none of its own files costs nothing for each of the others."""
+        grouped = defaultdict[str, list[str]](list)
+        for name in self.names:
+            grouped[name[dot:].lower() if (dot := name.rfind(".")) > 0 else ""].append(name)
+        return grouped
+
+    def _lists(self, suffixes: Container[str]) -> list[list[str]]:
+        return [names for suffix, names in self._by_suffix.items() if suffix in suffixes]
+
+    def files(self, suffixes: Container[str], *, deep: bool = False, prefix: str = "") -> list[str]:
         """Those with one of the lower-case suffixes, in this folder or, if `deep`, anywhere under it."""
-        entries = self.entries if deep else self._levels[0]
-        return [entry for entry in entries if entry[-1] != "/" and suffix_of(entry) in suffixes]
+        found = [prefix + name for name in sorted(chain(*self._lists(suffixes)))]
+        for name, folder in self.folders.items() if deep else ():
+            found += folder.files(suffixes, deep=True, prefix=f"{prefix}{name}/")
+        return found
+
+    def count(self, suffixes: Container[str]) -> int:
+        """Of the files anywhere under this folder."""
+        return sum(map(len, self._lists(suffixes))) + sum(folder.count(suffixes) for folder in self.folders.values())
 
     @cached_property
-    def _levels(self) -> tuple[list[str], dict[str, list[str]]]:
-        here: list[str] = []
-        below: dict[str, list[str]] = {}
-        for entry in self.entries:
-            name, slash, rest = entry.partition("/")
-            if not slash:
-                here.append(name)
-            elif rest:
-                below[name].append(rest)
-            else:
-                below[name] = []
-        return here, below
-
-    @cached_property
-    def folders(self) -> dict[str, Self]:
-        return {name: replace(self, root=self.root / name, entries=rest) for name, rest in self._levels[1].items()}
+    def suffixes(self) -> set[str]:
+        """Of the files anywhere under this folder."""
+        return set(self._by_suffix).union(*(folder.suffixes for folder in self.folders.values()))
 
     def unwrapped(self) -> list[Self]:
         """This folder and those that it merely wraps, innermost first."""
-        if len(self.folders) == 1 and all(suffix_of(name) in NOTES for name in self._levels[0]):
+        if len(self.folders) == 1 and self._by_suffix.keys() <= NOTES:
             return [*next(iter(self.folders.values())).unwrapped(), self]
         return [self]
 

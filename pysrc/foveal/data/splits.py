@@ -2,22 +2,21 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foveal.data.dataset import Dataset, Split
+from foveal.data.dataset import Dataset, Split, places_of_each
+from foveal.data.gtsrb import SIGN_FRAME
 from foveal.data.pictures import PictureFiles
 from foveal.errors import FovealError
 
 SHARE = 0.1
 ENOUGH = 1500  # samples; more would measure little better, and are better spent on training
 ENOUGH_PER_CLASS = 20
-
-# TRACK_FRAME, or CLASS_TRACK_FRAME, as in every edition of GTSRB and the folders that people copy out of them.
-_SIGN_FRAME = re.compile(r"(?:\d{5}_)?(\d{5})_\d{5}\.\w+")
 
 
 def with_validation(dataset: Dataset, pattern: str | None, seed: int, share: float | None = None) -> Dataset:
@@ -39,31 +38,44 @@ def with_validation(dataset: Dataset, pattern: str | None, seed: int, share: flo
 
 def _groups(split: Split, pattern: str | None) -> NDArray[Any] | None:
     """A key for each row, or None where the samples are independent."""
-    if pattern is None and split.groups is not None:
+    if pattern is not None:
+        return _matching(split, pattern)
+    if split.groups is not None:
         return split.groups[split.rows]
-    if pattern is None and not isinstance(split.samples, PictureFiles):
-        return None
+    return _tracks(split, split.samples.paths) if isinstance(split.samples, PictureFiles) else None
+
+
+def _matching(split: Split, pattern: str) -> NDArray[Any]:
     names = [os.path.basename(split.samples.name(row)) for row in split.rows.tolist()]
     try:
-        matches = list(map(_SIGN_FRAME.fullmatch if pattern is None else re.compile(pattern).search, names))
+        matches = list(map(re.compile(pattern).search, names))
     except re.error as error:
         raise FovealError(f"the group pattern {pattern!r} is not a regular expression: {error}") from None
     if not any(matches):
-        if pattern is None:
-            return None
         raise FovealError(f"the group pattern {pattern!r} matches no file name, such as {names[0]}")
-    # Track numbers start again in each class. A name that does not match is a group of its own.
-    scopes = split.labels[split.rows].tolist() if pattern is None else [""] * len(names)
-    keys = enumerate(zip(scopes, matches, strict=True))
-    return np.array([f"{scope}/{match.groups() or match[0]}" if match else str(i) for i, (scope, match) in keys])
+    # A name that does not match is a group of its own.
+    return np.array([f"/{match.groups() or match[0]}" if match else str(i) for i, match in enumerate(matches)])
+
+
+def _tracks(split: Split, paths: Sequence[str]) -> NDArray[Any] | None:
+    """Signs' tracks. Only one file is examined of those whose paths differ in just the frame's number."""
+    firsts: dict[str, int] = {}
+    leaders = np.array([firsts.setdefault(path.rpartition("_")[0], row) for row, path in enumerate(paths)])
+    matches = {row: SIGN_FRAME.match(paths[row].rpartition("/")[2]) for row in firsts.values()}
+    # Track numbers start again in each class.
+    names = {row: f"{split.labels[row]}/{match[1]}" for row, match in matches.items() if match}
+    if not names:
+        return None
+    tracks = np.full(len(paths), -1)
+    tracks[list(names)] = np.unique(list(names.values()), return_inverse=True)[1]
+    return np.where(tracks[leaders] < 0, len(names) + np.arange(len(paths)), tracks[leaders])[split.rows]
 
 
 def _choose_samples(
     labels: NDArray[np.int32], wanted: NDArray[np.int64], rng: np.random.Generator
 ) -> NDArray[np.bool_]:
     held = np.zeros(len(labels), bool)
-    by_class = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=len(wanted))))
-    for rows, count in zip(by_class, wanted, strict=False):
+    for rows, count in zip(places_of_each(labels), wanted, strict=False):
         held[rng.choice(rows, count, replace=False)] = True
     return held
 
@@ -77,17 +89,20 @@ def _choose_groups(
     than a tenth of itself only if the others cannot make up half of what is wanted.
     """
     groups = np.unique(keys, return_inverse=True)[1]
-    members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    sizes, taken = np.bincount(labels, minlength=len(wanted)), np.zeros_like(wanted)
-    held = np.zeros(len(labels), bool)
-    for most in (np.maximum(wanted, sizes // 10), sizes // 3):
-        for group in rng.permutation(len(members)):
-            rows = members[group]
-            classes, counts = np.unique(labels[rows], return_counts=True)
-            short = (taken[classes] == 0) & (wanted[classes] > 0) | (taken[classes] + counts / 2 <= wanted[classes])
-            if short.any() and not held[rows[0]] and (taken[classes] + counts <= most[classes]).all():
-                held[rows] = True
-                taken[classes] += counts
-        if 2 * taken.sum() >= wanted.sum():
+    members: list[list[tuple[int, int]]] = [[] for _ in range(groups.max() + 1)]  # each class, and its count
+    pairs, counts = np.unique(groups * len(wanted) + labels, return_counts=True)
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        members[pair // len(wanted)].append((pair % len(wanted), count))
+
+    sizes, needs, taken = np.bincount(labels, minlength=len(wanted)), wanted.tolist(), [0] * len(wanted)
+    held = np.zeros(len(members), bool)
+    for most in (np.maximum(wanted, sizes // 10).tolist(), (sizes // 3).tolist()):
+        for group in rng.permutation(len(members)).tolist():
+            is_short = any(taken[c] == 0 < needs[c] or taken[c] + count / 2 <= needs[c] for c, count in members[group])
+            if is_short and not held[group] and all(taken[c] + count <= most[c] for c, count in members[group]):
+                held[group] = True
+                for c, count in members[group]:
+                    taken[c] += count
+        if 2 * sum(taken) >= sum(needs):
             break
-    return held
+    return held[groups]

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from foveal import kernels
 from foveal.data.dataset import Dataset, Samples
+from foveal.data.files import read_ahead
 from foveal.data.frames import Decoding, Frames
-from foveal.data.pictures import CHUNK, Pictures
+from foveal.data.pictures import CHUNK, PictureFiles, Pictures
 from foveal.data.pixels import Pixels, read_picture
 from foveal.data.sketches.store import DrawingStore
 from foveal.errors import FovealError
@@ -85,6 +86,8 @@ def survey(dataset: Dataset) -> Survey:
             first = attempt(rows[0])
             is_large = isinstance(first, Reading) and first.size[0] * first.size[1] > THREADS_PAY_FROM
             for start in range(0, len(rows), step := CHUNK // 32 if is_large else CHUNK):
+                if isinstance(split.samples, PictureFiles):
+                    read_ahead(map(split.samples.name, rows[start : start + step]))
                 for reading in (pool.map if is_large else map)(attempt, rows[start : start + step]):
                     good.append(isinstance(reading, Reading))
                     if isinstance(reading, Reading):

@@ -61,6 +61,7 @@ def use_isa(int isa):
     check(fv_use_isa(<fv_isa>isa), "this processor lacks that instruction set")
 
 
+include "_files.pxi"
 include "_images.pxi"
 include "_losses.pxi"
 include "_mesh.pxi"

@@ -66,8 +66,8 @@ def _samples(dataset: Dataset, split: Split, task: AnyTask) -> list[dict[str, An
     few: Samples  # a store of their own, or the feeder would first decode the whole split
     if isinstance(split.samples, DrawingStore):
         few = DrawingStore(split.samples.take(rows))
-    elif isinstance(split.samples, PictureFiles):
-        few = PictureFiles(split.samples.take(rows))
+    elif isinstance(split.samples, PictureFiles) and split.samples.boxes is None:
+        few = PictureFiles([split.samples.name(row) for row in rows.tolist()])
     else:
         few = PictureList([cast(Pictures, split.samples).picture(row) for row in rows.tolist()])
     places = np.arange(len(rows))

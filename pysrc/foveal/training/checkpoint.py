@@ -21,13 +21,14 @@ Tensors = dict[str, Tensor]
 
 
 class Progress(msgspec.Struct, kw_only=True):
-    """`data` is a digest of the training labels, by which resuming notices other data."""
+    """By `data`, a digest of the training labels, and the checksum of the `samples`, resuming notices other data."""
 
     format_version: int = FORMAT_VERSION
     kind: str
     classes: Classes
     recipe: dict[str, Any]
     data: str
+    samples: int | None = None
     source: str | None = None  # where the data was, as a file: URI, since a path need not be UTF-8
     step: int = 0
     seconds: float = 0.0

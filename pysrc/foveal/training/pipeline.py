@@ -210,8 +210,7 @@ def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, 
     asked = convert(settings, task.recipe_type, "settings")
     if changed := [key for key in asked.__struct_fields__ if getattr(asked, key) != getattr(task.recipe, key)]:
         raise FovealError(f"{folder} was started with another {changed[0]}; to build on it, use --from and a new --out")
-    if run.digest(dataset) != checkpoint.progress.data:
-        raise FovealError(f"{folder} was started on other data than {dataset.name}")
+    run.check_same_data(checkpoint, dataset, folder)
     return task
 
 

@@ -69,7 +69,7 @@ def claimed(folder: Path) -> Iterator[None]:
             raise
 
 
-def digest(dataset: Dataset) -> str:
+def _digest(dataset: Dataset) -> str:
     train = dataset.splits["train"]
     summary = hashlib.sha256(msgspec.json.encode(dataset.classes))
     for column in (train.rows, train.labels):
@@ -77,10 +77,20 @@ def digest(dataset: Dataset) -> str:
     return summary.hexdigest()[:16]
 
 
+def check_same_data(checkpoint: Checkpoint, dataset: Dataset, folder: object) -> None:
+    progress = checkpoint.progress
+    if _digest(dataset) != progress.data:
+        raise FovealError(f"{folder} was started on other data than {dataset.name}")
+    if progress.samples not in (None, dataset.splits["train"].samples.checksum()):
+        remedy = "to build on it, use --from and a new --out"
+        raise FovealError(f"samples in {dataset.name} have changed since {folder} was started; {remedy}")
+
+
 def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
     recipe = task.settings()
     source = dataset.path and dataset.path.absolute().as_uri()
-    progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=digest(dataset), source=source)
+    data, samples = _digest(dataset), dataset.splits["train"].samples.checksum()
+    progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=data, samples=samples, source=source)
     examples = task.examples(dataset.splits["train"])
     return Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
 

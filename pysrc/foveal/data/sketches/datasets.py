@@ -36,13 +36,13 @@ _ONE_WORD_EACH = (".ndjson", ".jsonl", ".bin", ".npz", BITMAPS)
 
 
 def read(source: Source, options: ReadOptions) -> Dataset | None:
-    pictures = source.files(picture_suffixes(), deep=True)
+    pictures = source.count(picture_suffixes())
     for format, suffixes in FORMATS.items():
         # A few such files among more pictures are notes on the pictures.
-        entries = {entry for entry in source.entries if format_of(entry) in suffixes}
+        entries = set(_files_in(source, suffixes, deep=True))
         if entries and ".json" in suffixes:  # labelling tools and photo libraries save one beside each picture
-            entries -= companions(entries, pictures)
-        if len(entries) < max(len(pictures), 1):
+            entries -= companions(entries, source.files(picture_suffixes(), deep=True))
+        if len(entries) < max(pictures, 1):
             continue
         if options.kind == "picture" and suffixes != (BITMAPS,):
             continue
@@ -55,16 +55,20 @@ def read(source: Source, options: ReadOptions) -> Dataset | None:
     return None
 
 
+def _files_in(source: Source, suffixes: tuple[str, ...], deep: bool = False) -> list[str]:
+    return [name for name in source.files({*suffixes, ".gz"}, deep=deep) if format_of(name) in suffixes]
+
+
 def _warn_of_other_words(source: Source, found: dict[str, list[WordFile]], format: str) -> None:
     words = {file.word for files in found.values() for file in files}
-    others = [entry for entry in source.entries if format_of(entry) in _ONE_WORD_EACH]
+    others = _files_in(source, _ONE_WORD_EACH, deep=True)
     if missed := [entry for entry in others if word_of(Path(entry)) not in words]:
         warn(f"{source.root}: reading only {format}, and ignoring {len(missed):,} other words, such as {missed[0]}")
 
 
 def _word_files(source: Source, suffixes: tuple[str, ...]) -> list[WordFile] | None:
     source = next((source.folders[name].unwrapped()[0] for name in _KAGGLE_FOLDERS if name in source.folders), source)
-    paths = [source.root / name for name in source.files({*suffixes, ".gz"}) if format_of(name) in suffixes]
+    paths = [source.root / name for name in _files_in(source, suffixes)]
     if ".csv" in suffixes:
         paths = _with_words(paths, source.is_file)
     if paths and (source.is_file or suffixes[0] not in _ONE_DRAWING_EACH or not source.folders):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from foveal.data import tables
+from foveal.data.parallel import in_threads
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.kernels.strokes import ParseError, parse_drawing_lines, parse_drawing_records
@@ -51,19 +52,30 @@ _LINES = msgspec.json.Decoder(_Line, strict=False)
 def read_ndjson(path: Path) -> Iterator[Block]:
     """Raw or simplified records, or bare drawings, one to a line."""
     with _opened(path) as file:
-        start = 0
-        while text := file.read(BLOCK_BYTES) + (last := file.readline(MAX_LINE_BYTES)):
-            try:
-                if not start and _LIST_OF_RECORDS.match(text):
-                    raise ParseError(
-                        "expected a record to a line; a file that is one list of records must end in .json"
-                    )
-                if len(last) == MAX_LINE_BYTES:
-                    raise ParseError(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", len(text) - 1)
-                yield _parse_lines(text if start else text.replace(codecs.BOM_UTF8, b"   ", 1))
-            except ParseError as error:
-                raise FovealError(f"{path}, line {_line_at(file, start + error.position)}: {error}") from None
-            start += len(text)
+        try:
+            yield from in_threads(_parse_piece, _pieces(file))
+        except ParseError as error:
+            raise FovealError(f"{path}, line {_line_at(file, error.position)}: {error}") from None
+
+
+def _pieces(file: BufferedIOBase) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, about a block of them at a time, and where they start."""
+    start = 0
+    while text := file.read(BLOCK_BYTES) + file.readline(MAX_LINE_BYTES):
+        yield start, text
+        start += len(text)
+
+
+def _parse_piece(piece: tuple[int, bytes]) -> Block:
+    start, text = piece
+    try:
+        if not start and _LIST_OF_RECORDS.match(text):
+            raise ParseError("expected a record to a line; a file that is one list of records must end in .json")
+        if len(text) == BLOCK_BYTES + MAX_LINE_BYTES:
+            raise ParseError(f"the line is longer than {MAX_LINE_BYTES >> 20} MB", len(text) - 1)
+        return _parse_lines(text if start else text.replace(codecs.BOM_UTF8, b"   ", 1))
+    except ParseError as error:
+        raise ParseError(str(error), start + error.position) from None
 
 
 def read_binary(path: Path) -> Iterator[Block]:

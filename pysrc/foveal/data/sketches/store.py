@@ -1,27 +1,26 @@
 """Files of drawings, parsed once into flat arrays in the cache and memory-mapped from there."""
 
-import os
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from foveal.classes import canonical
+from foveal.data import checksums
 from foveal.data.cache import cached
+from foveal.data.columns import Columns, writing
 from foveal.data.dataset import Part, ReadOptions, Rows
+from foveal.data.files import Files
 from foveal.data.pictures import PictureArray
 from foveal.data.sketches.numpy_files import read_bitmaps
 from foveal.data.sketches.records import Block
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.progress import bar
-from foveal.saving import write_atomically
 
 _COLUMNS = {"points": np.float32, "stroke_starts": np.int64, "drawing_starts": np.int64, "times": np.float32}
 _COPY_ROWS = 1 << 14
@@ -41,6 +40,7 @@ class DrawingStore:
     drawings: Drawings
     files: Sequence[str] = ("drawings",)
     file_starts: Sequence[int] = (0,)
+    known_checksum: int | None = None
 
     def __len__(self) -> int:
         return len(self.drawings)
@@ -52,23 +52,33 @@ class DrawingStore:
     def take(self, rows: Rows) -> Drawings:
         return self.drawings[rows]
 
+    def checksum(self) -> int:
+        arrays = self.drawings.points, self.drawings.stroke_starts, self.drawings.drawing_starts
+        return checksums.of_arrays(arrays) if self.known_checksum is None else self.known_checksum
 
-class _Index(msgspec.Struct):
-    words: list[str]
-    file_starts: list[int]
+
+class _Stored(msgspec.Struct):
+    """What the files that have been read so far came to. `counts` has the samples of each word, by its number."""
+
+    numbers: dict[str, int] = {}
+    counts: list[int] = []
+    file_starts: list[int] = []
+    samples: int = 0
+    strokes: int = 0
+    points: int = 0
 
 
 class _Chooser:
     """Numbers the words as they come, and applies the options early, so that unwanted drawings are never stored."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.options = options
-        self.numbers: dict[str, int] = {}
-        self.counts: Counter[int] = Counter()
+    def __init__(self, options: ReadOptions, stored: _Stored) -> None:
+        self.options, self.numbers, self.counts = options, stored.numbers, stored.counts
         self._names = options.classes and {canonical(name).casefold() for name in options.classes}
 
     def number(self, word: object) -> int:
-        return self.numbers.setdefault(canonical(word), len(self.numbers))
+        if (number := self.numbers.setdefault(canonical(word), len(self.numbers))) == len(self.counts):
+            self.counts.append(0)
+        return number
 
     def room(self, word: object) -> int:
         """How many more drawings of the word are wanted."""
@@ -78,19 +88,20 @@ class _Chooser:
 
     def blocks(self, file: WordFile, blocks: Iterator[Block]) -> Iterator[tuple[Drawings, NDArray[np.int32]]]:
         for drawings, records in blocks:
-            words = [file.word if record.word in (None, "") else record.word for record in records]
-            numbers = {word: self.number(word) for word in dict.fromkeys(words)}
-            labels = np.array([numbers[word] for word in words], np.int32)
+            written = [record.word for record in records]
+            words = {word: file.word if word in (None, "") else word for word in dict.fromkeys(written)}
+            numbers = {word: self.number(meant) for word, meant in words.items()}
+            labels = np.fromiter(map(numbers.__getitem__, written), np.int32, len(written))
             keep = np.ones(len(labels), bool)
             if self.options.recognized_only:
                 keep[:] = [record.recognized is not False for record in records]
-            for word, number in numbers.items():
+            for number, word in {numbers[word]: meant for word, meant in words.items()}.items():
                 rows, room = np.flatnonzero(keep & (labels == number)), self.room(word)
                 keep[rows[room:]] = False
                 self.counts[number] += len(rows[:room])
             yield (drawings, labels) if keep.all() else (drawings[keep], labels[keep])
             # A file that is named after the one word in it, as Google's are, has nothing more to give.
-            if [*numbers.values()] == [self.numbers.get(canonical(file.word))] and not self.room(file.word):
+            if {*numbers.values()} == {self.numbers.get(canonical(file.word))} and not self.room(file.word):
                 return
 
 
@@ -100,69 +111,62 @@ def stroke_part(
     """`what` names the way that `read` reads, for the cache."""
 
     def build(folder: Path) -> None:
-        chooser, file_starts, points, strokes, count = _Chooser(options), [], 0, 0, 0
-        with ExitStack() as stack:
-            out = {name: stack.enter_context(open(folder / name, "wb")) for name in [*_COLUMNS, "labels"]}
-            progress = stack.enter_context(bar("parsing", len(files), unit="file"))
-            out["stroke_starts"].write(bytes(8))
-            out["drawing_starts"].write(bytes(8))
-            for file in files:
-                file_starts.append(count)
+        with writing(folder, [*_COLUMNS, "labels"], _Stored) as out:
+            stored, chooser, done = out.notes, _Chooser(options, out.notes), len(out.notes.file_starts)
+            if not done:
+                out.append(stroke_starts=np.zeros(1, np.int64), drawing_starts=np.zeros(1, np.int64))
+            for file in bar("parsing", len(files), iterable=files[done:], initial=done, unit="file"):
+                stored.file_starts.append(first := stored.samples)
                 for drawings, labels in chooser.blocks(file, read(file.path)):
-                    out["points"].write(drawings.points.data)
-                    out["stroke_starts"].write((drawings.stroke_starts[1:] + points).data)
-                    out["drawing_starts"].write((drawings.drawing_starts[1:] + strokes).data)
-                    out["times"].write(b"" if drawings.times is None else drawings.times.data)
-                    out["labels"].write(labels.data)
-                    points, strokes = points + len(drawings.points), strokes + len(drawings.stroke_starts) - 1
-                    count += len(labels)
-                if count == file_starts[-1] and not (options.classes or options.per_class or options.recognized_only):
+                    out.append(
+                        points=drawings.points,
+                        stroke_starts=drawings.stroke_starts[1:] + stored.points,
+                        drawing_starts=drawings.drawing_starts[1:] + stored.strokes,
+                        times=np.empty(0) if drawings.times is None else drawings.times,
+                        labels=labels,
+                    )
+                    stored.points += len(drawings.points)
+                    stored.strokes += len(drawings.stroke_starts) - 1
+                    stored.samples += len(labels)
+                if stored.samples == first and not (options.classes or options.per_class or options.recognized_only):
                     raise FovealError(f"{file.path} holds no drawings")
-                progress.update()
-            for written in out.values():
-                _sync(written)
-        write_atomically(folder / "index.json", msgspec.json.encode(_Index(list(chooser.numbers), file_starts)))
+                out.mark()
 
-    paths = [str(file.path) for file in files]
-    folder = cached(f"drawings {what} {_choice(files, options)}", paths, build)
-    index = msgspec.json.decode((folder / "index.json").read_bytes(), type=_Index)
-    points, stroke_starts, drawing_starts, times = (_mapped(folder / name, dtype) for name, dtype in _COLUMNS.items())
+    columns = _cached(f"drawings {what}", files, options, build)
+    points, stroke_starts, drawing_starts, times = (columns.mapped(name, dtype) for name, dtype in _COLUMNS.items())
     drawings = Drawings(
         points.reshape(-1, 2), stroke_starts, drawing_starts, times if 2 * len(times) == len(points) else None
     )
-    return Part(DrawingStore(drawings, paths, index.file_starts), index.words, _mapped(folder / "labels", np.int32))
+    store = DrawingStore(drawings, [str(file.path) for file in files], columns.notes.file_starts, columns.checksum)
+    return Part(store, list(columns.notes.numbers), columns.mapped("labels", np.int32))
 
 
 def bitmap_part(files: Sequence[WordFile], options: ReadOptions) -> Part:
-    chooser, arrays = _Chooser(options), []
-    for file in files:
-        bitmaps = read_bitmaps(file.path)[: chooser.room(file.word)]
-        chooser.counts[chooser.number(file.word)] += len(bitmaps)
-        arrays.append(bitmaps)
-        if bitmaps.shape[1:] != arrays[0].shape[1:]:
-            raise FovealError(f"the bitmaps of {file.path} and {files[0].path.name} differ in size")
+    shape = read_bitmaps(files[0].path).shape[1:]
 
     def build(folder: Path) -> None:
-        with open(folder / "bitmaps", "wb") as out:
-            for bitmaps in arrays:
+        with writing(folder, ["bitmaps", "labels"], _Stored) as out:
+            stored, chooser, done = out.notes, _Chooser(options, out.notes), len(out.notes.file_starts)
+            for file in bar("copying", len(files), iterable=files[done:], initial=done, unit="file"):
+                bitmaps, number = read_bitmaps(file.path)[: chooser.room(file.word)], chooser.number(file.word)
+                if bitmaps.shape[1:] != shape:
+                    raise FovealError(f"the bitmaps of {file.path} and {files[0].path.name} differ in size")
                 for start in range(0, len(bitmaps), _COPY_ROWS):
-                    out.write(np.ascontiguousarray(bitmaps[start : start + _COPY_ROWS]).data)
-            _sync(out)
+                    out.append(bitmaps=bitmaps[start : start + _COPY_ROWS])
+                out.append(labels=np.full(len(bitmaps), number, np.int32))
+                stored.file_starts.append(stored.samples)
+                stored.samples += len(bitmaps)
+                stored.counts[number] += len(bitmaps)
+                out.mark()
 
-    folder = cached(f"bitmaps {_choice(files, options)}", [file.path for file in files], build)
-    pixels = _mapped(folder / "bitmaps", np.uint8).reshape(-1, *arrays[0].shape[1:])
-    labels = np.repeat(np.array([chooser.number(file.word) for file in files], np.int32), [*map(len, arrays)])
-    return Part(PictureArray(pixels, "bitmaps"), list(chooser.numbers), labels)
-
-
-def _choice(files: Sequence[WordFile], options: ReadOptions) -> str:
-    return repr(([file.word for file in files], options.classes, options.per_class, options.recognized_only))
-
-
-def _sync(file: IO[bytes]) -> None:
-    file.flush()
-    os.fsync(file.fileno())
+    columns = _cached("bitmaps", files, options, build)
+    pictures = PictureArray(columns.mapped("bitmaps", np.uint8).reshape(-1, *shape), "bitmaps", columns.checksum)
+    return Part(pictures, list(columns.notes.numbers), columns.mapped("labels", np.int32))
 
 
-def _mapped(path: Path, dtype: DTypeLike) -> NDArray[Any]:
-    return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.empty(0, dtype)
+def _cached(
+    what: str, files: Sequence[WordFile], options: ReadOptions, build: Callable[[Path], None]
+) -> Columns[_Stored]:
+    choice = options.classes, options.per_class, options.recognized_only
+    sources = Files([file.path for file in files], notes=[file.word for file in files])
+    return Columns(cached(f"{what} {choice}", sources, build, resumes=True), _Stored)
