@@ -116,7 +116,7 @@ def _support(vectors: Tensor) -> nn.Linear:
 
 
 def dense(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
-    layer = nn.Linear(*reversed(weight.shape), device="meta")  # type: ignore[misc]
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
     layer.weight = nn.Parameter(weight.contiguous(), requires_grad=False)
     layer.bias = nn.Parameter(torch.zeros(len(weight)) if bias is None else bias, requires_grad=False)
     return layer

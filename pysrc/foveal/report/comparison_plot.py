@@ -1,10 +1,12 @@
 """Compared models as a picture: a line for each, across a panel for the score and one for each cost."""
 
 import io
+import os
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from foveal.evaluation.comparison import MEASURES, Row, measure_of
@@ -18,7 +20,9 @@ LONGEST_NAME = 40
 
 def write_plot(rows: list[Row], path: Path) -> None:
     """Unlike a scatter plot's labels, these cannot collide, however many models there are and however alike."""
-    figure = Figure(figsize=(11, 1.1 + 0.34 * len(rows)), dpi=120, layout="constrained")
+    figure = Figure(
+        figsize=(11, 1.1 + 0.34 * len(rows)), dpi=120, layout=ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.1)
+    )
     panels = figure.subplots(1, 1 + len(COSTS), sharey=True, width_ratios=[1.7] + [1] * len(COSTS))
     measure = measure_of(rows[0])
     _scores(panels[0], rows, measure)
@@ -30,7 +34,7 @@ def write_plot(rows: list[Row], path: Path) -> None:
         axes.tick_params(length=0, labelsize=9, labelcolor=SOFT)
         for place in range(0, len(rows), 2):
             axes.axhspan(place - 0.5, place + 0.5, color=STRIPE, linewidth=0, zorder=0)
-    panels[0].set_yticks(range(len(rows)), [_name(row) for row in rows], parse_math=False)
+    panels[0].set_yticks(range(len(rows)), _names(rows), parse_math=False)
     panels[0].tick_params("y", labelsize=10, labelcolor=INK, pad=8)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
 
@@ -47,7 +51,7 @@ def _scores(axes: Axes, rows: list[Row], measure: str) -> None:
         axes.plot(score, place, "o", color=ACCENT if score == max(rows[i][measure] for i in spans) else SOFT)
     ends = [end for span in spans.values() for end in span] or [0, 1]
     low, high, reach = min(ends), max(ends), max(max(ends) - min(ends), 0.01)
-    axes.set_xlim(low - 0.05 * reach, high + 0.35 * reach)
+    axes.set_xlim(low - 0.05 * reach, high + 0.45 * reach)
     steps = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, low + reach)
     axes.set_xticks([step for step in steps if max(low - 0.05 * reach, 0) <= step <= min(high + 0.1 * reach, 1.0001)])
     axes.xaxis.set_major_formatter(PercentFormatter(1, int(reach < 0.05)))
@@ -61,7 +65,7 @@ def _costs(axes: Axes, rows: list[Row], key: str) -> None:
     values = {place: row[key] for place, row in enumerate(rows) if row[key]}
     colours = [ACCENT if value == min(values.values()) else GREY for value in values.values()]
     axes.barh(list(values), list(values.values()), 0.42, color=colours, edgecolor=colours, linewidth=1)
-    axes.set(xlim=(0, 1.6 * max(values.values(), default=1)), xticks=[])
+    axes.set(xlim=(0, 1.9 * max(values.values(), default=1)), xticks=[])
     _figures(axes, rows, COSTS[key])
 
 
@@ -71,7 +75,9 @@ def _figures(axes: Axes, rows: list[Row], title: str) -> None:
         axes.text(0.97, place, text, transform=axes.get_yaxis_transform(), ha="right", va="center", color=INK)
 
 
-def _name(row: Row) -> str:
-    """A long path is told from its neighbours by its end."""
-    name = printable(row["run"])
-    return name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :]
+def _names(rows: list[Row]) -> list[str]:
+    """From the folder that they all share. A path that is still too long keeps its end."""
+    paths = [os.path.abspath(row["run"]) for row in rows]
+    shared = os.path.commonpath([os.path.dirname(path) for path in paths])
+    names = [printable(os.path.relpath(path, shared)) for path in paths]
+    return [name if len(name) <= LONGEST_NAME else "…" + name[1 - LONGEST_NAME :] for name in names]

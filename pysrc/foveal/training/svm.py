@@ -1,7 +1,8 @@
 """Training `svm` and `bag-of-features`. Batches, examples and export are those of the task for the kind of input."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,7 +21,7 @@ from foveal.training.pictures import AUGMENTATION, PictureRecipe, PictureTask
 from foveal.training.recipe import Choices, ClassifierRecipe, Effort, Settings, merged
 from foveal.training.sketches import SketchRecipe, SketchTask
 from foveal.training.solving import Solution, Solvable
-from foveal.training.task import Batch, Calibration
+from foveal.training.task import Calibration
 from foveal.yaml_files import convert
 
 BATCH = 32  # whose descriptors fit in the processor's cache
@@ -70,11 +71,9 @@ class _SvmTask(Solvable, ClassifierTask[Any]):
             )
         say(f"Fitting {recipe.model} to {len(train) * recipe.epochs:,} samples on cpu")
         if recipe.svm.words:
-            pictures = (batch.inputs[0] for batch in self._batches(train, 1))
-            svm_fitting.learn_vocabulary(network, pictures, len(train), recipe.seed)
-        batches = self._batches(train, recipe.epochs)
-        features, labels = _joined((network.features(*inputs), target) for inputs, target in batches)
-        machines = svm_fitting.machines(network, features, labels)
+            draw = partial(svm_fitting.some_descriptors, network, len(train))
+            svm_fitting.learn_vocabulary(network, self._gathered(draw, train, 1)[0].flatten(0, 1), recipe.seed)
+        machines = svm_fitting.machines(network, *self._gathered(network.features, train, recipe.epochs))
         if "validation" not in dataset.splits:  # with nothing to choose by, the first setting stands
             return Solution(Calibration(), [next(machines)])
         return self._best_of(machines, _evenly(dataset.splits["validation"], MOST_VALIDATION, recipe.seed))
@@ -82,7 +81,7 @@ class _SvmTask(Solvable, ClassifierTask[Any]):
     def _best_of(self, machines: Iterator[dict[str, float]], validation: Split) -> Solution:
         """By the calibrated loss, which is a steadier guide than the accuracy on a few hundred samples."""
         network, search = self.network, list[dict[str, float]]()
-        features, labels = _joined((network.features(*x), target) for x, target in self._batches(validation, 1))
+        features, labels = self._gathered(network.features, validation, 1)
         for setting in machines:
             scores = network.scores(features)
             calibration = self.calibrate(iter([(scores, labels)]))
@@ -96,11 +95,18 @@ class _SvmTask(Solvable, ClassifierTask[Any]):
         network.load_state_dict(best[1])
         return Solution(best[0], sorted(search, key=lambda trial: trial["validation_loss"]))
 
-    def _batches(self, split: Split, epochs: int) -> Iterator[Batch]:
+    def _gathered(self, describe: Callable[[Tensor], Tensor], split: Split, epochs: int) -> tuple[Tensor, Tensor]:
+        """What `describe` makes of each copy of each sample, and their labels."""
         feed = self.feeder(split)
-        for epoch in (None, *range(epochs - 1)):
+        # Filled in place: small results kept between large temporaries would fragment the heap by gigabytes.
+        results = torch.empty(epochs, len(split), *describe(*feed(split.rows[:1], None).inputs).shape[1:])
+        labels = torch.empty(epochs, len(split), dtype=torch.int64)
+        for copy, epoch in enumerate((None, *range(epochs - 1))):
             for start in range(0, len(split), BATCH):
-                yield feed(split.rows[start : start + BATCH], epoch)
+                some = slice(start, start + BATCH)
+                inputs, target = feed(split.rows[some], epoch)
+                results[copy, some], labels[copy, some] = describe(*inputs), target
+        return results.flatten(0, 1), labels.flatten()
 
 
 class SketchSvmRecipe(SketchRecipe, frozen=True, kw_only=True):
@@ -148,8 +154,3 @@ def _evenly(split: Split, most: int, seed: int) -> Split:
     labels = split.labels[rows]
     turns = np.arange(len(rows)) - np.searchsorted(labels, labels)
     return replace(split, rows=np.sort(rows[np.argsort(turns, kind="stable")[:most]]))
-
-
-def _joined(pairs: Iterator[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    first, second = zip(*pairs, strict=True)
-    return torch.cat(first), torch.cat(second)

@@ -1,6 +1,7 @@
 """Fitting an `Svm` with scikit-learn: its vocabulary, then one machine for each class against the rest."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -24,18 +25,18 @@ MARGIN = 5.0  # the logit of a score of 1, which leaves calibration a temperatur
 BLOCK = 512  # rows of the kernel matrix
 
 
-def learn_vocabulary(network: Svm, batches: Iterable[Tensor], samples: int, seed: int) -> None:
-    """k-means on a random share of the descriptors of that many pictures."""
-    settings, kept = network.settings, []
-    share = DESCRIPTORS_PER_WORD * settings.words / (samples * settings.grid**2)
-    for pictures in batches:
-        rows = network.descriptors(pictures[:, 0]).flatten(0, 1)
-        kept.append(rows[torch.randperm(len(rows))[: int(len(rows) * share) + 1]])
-    descriptors = torch.cat(kept).numpy()
-    words = min(settings.words, len(descriptors))
+def some_descriptors(network: Svm, samples: int, pictures: Tensor) -> Tensor:
+    """Enough of each picture's, at random, for that many samples to give a vocabulary."""
+    described = network.descriptors(pictures[:, 0])
+    each = math.ceil(DESCRIPTORS_PER_WORD * network.settings.words / samples)
+    return described.take_along_dim(torch.rand(described.shape[:2]).argsort()[:, :each, None], 1)
+
+
+def learn_vocabulary(network: Svm, descriptors: Tensor, seed: int) -> None:
+    words = min(network.settings.words, len(descriptors))
     means = MiniBatchKMeans(words, init="random", n_init=1, batch_size=2048, max_iter=10, random_state=seed % 2**32)
     with threadpool_limits(kernels.threads()):
-        network.set_vocabulary(torch.from_numpy(means.fit(descriptors).cluster_centers_))
+        network.set_vocabulary(torch.from_numpy(means.fit(descriptors.numpy()).cluster_centers_))
 
 
 def machines(network: Svm, features: Tensor, labels: Tensor) -> Iterator[dict[str, float]]:
