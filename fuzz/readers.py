@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
+from PIL import Image
 
-from foveal.data import archives, formats, frames, pickles, tfrecord
+from foveal.data import archives, formats, frames, pickles, pixels, tfrecord
 from foveal.data.sketches import files, numpy_files, svg
 from foveal.errors import FovealError
 from foveal.mesh import camera, config, model_yaml
@@ -58,6 +59,13 @@ def fuzz_svg(data):
     svg.parse_svg(data)
 
 
+@target("foveal.data.pixels")
+def fuzz_ppm(data):
+    if (ours := pixels._read_plain(saved("a.ppm", data))) is not None:
+        with Image.open(io.BytesIO(data)) as image:
+            assert (ours.shape[1::-1], ours.tobytes()) == (image.size, image.tobytes())
+
+
 @target("foveal.data.pickles", "pickle")
 def fuzz_pickle(data):
     pickles.load_arrays(io.BytesIO(data), "a.p")
@@ -69,7 +77,7 @@ def fuzz_numpy(data):
         with suppress(FovealError):
             numpy_files.read_bitmaps(saved("a.npy", data)).sum()
         with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-            archive.writestr("train.npy", data)
+            archive.writestr(zipfile.ZipInfo("train.npy"), data)
         data = file.getvalue()
     drawings(saved("a.npz", data))
 

@@ -1,5 +1,6 @@
 """Writes a few valid inputs for each target to start from: python fuzz/seeds.py FOLDER"""
 
+import gzip
 import io
 import json
 import pickle
@@ -48,8 +49,8 @@ def written(write):
 
 
 def zipped(file, compression):
-    with zipfile.ZipFile(file, "w", compression) as archive:
-        archive.writestr("a/é.txt", "text" * 9)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("a/é.txt"), "text" * 9, compression)
 
 
 def tarred(file, mode):
@@ -84,6 +85,7 @@ def seeds():
             b'key_id,drawing,recognized,word\n1,"[[[1, 2], [3, 4]]]",True,cat\n',
         ],
         "svg": [SVG],
+        "ppm": [b"P6\n2 1\n255\nabcdef", b"P5 1 3 255 abc"],
         "pickle": [pickle.dumps({"a": ragged, "b": [np.uint8(1)]}, protocol) for protocol in (0, 2, 5)],
         "numpy": [
             *(written(lambda file, a=a: np.save(file, a)) for a in (ragged, steps[None], np.ones((2, 4), np.uint8))),
@@ -91,7 +93,8 @@ def seeds():
         ],
         "archive": [
             *(written(lambda file, c=c: zipped(file, c)) for c in (0, 8, 12, 14)),
-            *(written(lambda file, m=m: tarred(file, m))[:3072] for m in ("w", "w:gz", "w:bz2", "w:xz")),
+            *(written(lambda file, m=m: tarred(file, m))[:3072] for m in ("w", "w:bz2", "w:xz")),
+            gzip.compress(written(lambda file: tarred(file, "w")), mtime=0),
         ],
         "tfrecord": [example()],
         "yaml": [
