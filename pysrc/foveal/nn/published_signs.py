@@ -43,6 +43,10 @@ _GLOBAL = {
     "features": {"local_contrast": False, "standardize": True, "colour": False},
     # Two pixels in 32.
     "augmentation": msgspec.to_builtins(PictureAugmentation(rotation=15, shift=0.0625, scale=0.0625, aspect=0.0625)),
+    "distractors": 0,
+    "learning_rate": 0.005,
+    "momentum": 0.85,
+    "weight_decay": 0.12,
     "label_smoothing": 0.1,
 }
 _LOCAL = _GLOBAL | {"features": {"local_contrast": True, "standardize": True, "colour": False}}

@@ -78,5 +78,5 @@ _SETTINGS = {
     "both_ways": False,
 }
 _register = partial(register, settings=_SETTINGS, task="strokes")
-_register("lstm", "sketch", partial(Recurrent, []), "LSTMs of 128 and 512", views=85_000)
-_register("conv-lstm", "sketch", partial(Recurrent, CONVOLUTIONS), "1-D convolutions, then lstm's layers", views=60_000)
+_register("lstm", "sketch", partial(Recurrent, []), "LSTMs of 128 and 512", views=60_000)
+_register("conv-lstm", "sketch", partial(Recurrent, CONVOLUTIONS), "1-D convolutions, then lstm's layers", views=30_000)
