@@ -11,6 +11,11 @@ def test_numbers_sort_as_numbers_however_they_are_written():
     assert (classes.labels, classes.ids) == (("0", "1", "2", "10"), (0, 1, 2, 10))
 
 
+def test_exponents_and_odd_spaces_are_only_spellings():
+    names = ["1.200000000000000000e+01", 12, "1e5", "1.5e+00", "hot\xa0dog", " hot  dog"]
+    assert Classes.from_names(names).labels == ("1.5e+00", "1e5", "12", "hot dog")
+
+
 def test_names_sort_naturally_and_are_numbered_by_position():
     classes = Classes.from_names(["sign10", "Zebra", "sign2", "apple"])
     assert (classes.labels, list(classes.ids)) == (("apple", "sign2", "sign10", "Zebra"), [0, 1, 2, 3])

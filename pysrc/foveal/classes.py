@@ -12,8 +12,10 @@ from foveal.errors import FovealError
 
 
 def canonical(name: object) -> str:
-    """One spelling per name: macOS decomposes accents, and 00007 and 7.0 are the number 7."""
-    text = unicodedata.normalize("NFC", str(name)).strip()
+    """One spelling per name: macOS decomposes accents, spaces come in many kinds, and 007, 7.0 and 7e+00 are 7."""
+    text = " ".join(unicodedata.normalize("NFC", str(name)).split())
+    if re.fullmatch(r"[0-9](\.[0-9]+)?[eE]\+0[0-9]", text) and float(text).is_integer():  # as numpy.savetxt writes
+        return str(int(float(text)))
     if not text.isprintable():  # the bytes of a file name that is not UTF-8 could be stored in no model
         text = text.encode(errors="backslashreplace").decode().replace("\\udc", "\\x")
     number = re.fullmatch(r"0*([0-9]+)(?:\.0+)?", text)

@@ -82,3 +82,11 @@ def test_binary_records_hold_the_same_drawings_as_the_csv(real_data, tmp_path):
     (tmp_path / "cut.bin").write_bytes(path.read_bytes()[:-1])
     with pytest.raises(FovealError, match=r"cut\.bin is cut short"):
         everything(read_binary(tmp_path / "cut.bin"))
+
+
+@pytest.mark.parametrize(("value", "message"), [("null", "line 5: expected a number"), ("NaN", "line 5: JSON is malf")])
+def test_a_fault_in_a_json_file_has_its_line(tmp_path, value, message):
+    text = '[\n{"drawing":\n[[[1], [2]]]},\n{"drawing": [[[1],\n[7]]]}\n]'
+    (path := tmp_path / "a.json").write_text(text.replace("7", value))
+    with pytest.raises(FovealError, match=message):
+        list(records.read_json(path))

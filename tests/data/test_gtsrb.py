@@ -142,3 +142,9 @@ def test_a_bad_box_matters_only_when_cropping(tmp_path, box, message):
 def test_data_without_boxes_cannot_be_cropped(shape_folders):
     with pytest.raises(FovealError, match="no boxes"):
         read(shape_folders, ReadOptions(crop=True))
+
+
+def test_the_competition_edition_is_told_from_the_final_one(tmp_path):
+    content = {"features": np.zeros((26_640, 1, 1, 3), np.uint8), "labels": np.arange(26_640) // 30 % 43}
+    (tmp_path / "train.p").write_bytes(pickle.dumps(content))
+    assert str(read(tmp_path)) == "GTSRB (Udacity layout, competition edition): 43 classes; 26,640 samples"

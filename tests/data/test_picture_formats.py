@@ -113,6 +113,7 @@ def test_a_table_can_give_splits_and_groups(tmp_path):
     [
         (b"path,label\ncat/c.PNG,cat\ngone.png,cat\n", "line 3: gone.png does not exist"),
         (b"path,label\n\ncat/c.PNG,\n", "line 3: the label is missing"),
+        (b"path,label\ncat/c.PNG,#N/A\n", "line 2: the label is missing; its cell says #N/A"),
         (b"path,label\ncat/c.PNG,big, fat\n", "line 2: too many cells"),
         (b'path,label\ncat/c.PNG,"cat\ncat/a b.png,cat\n', "line 3"),
         (b"path,label,split\ncat/c.PNG,cat,later\n", "line 2: 'later' is not"),

@@ -12,6 +12,7 @@ from PIL import Image
 
 import foveal
 from foveal import FovealError
+from foveal.data.pictures import PictureFiles, rgb_at
 
 
 def test_every_form_of_a_picture_gets_the_same_answer(shape_run, shapes, tmp_path):
@@ -82,6 +83,20 @@ def test_prediction_needs_no_torch_no_network_and_one_core(shape_run, shape_fold
     assert (result.stdout.split()[2], result.stderr) == ("ring", "")
     result = run("train", shape_folders)
     assert result.returncode == 1 and result.stderr.count("\n") == 1 and "pip install" in result.stderr
+
+
+def test_a_missing_runtime_gets_one_hint(shape_run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(FovealError, match=r"^prediction needs onnxruntime; .* pip install '\.\[cpu\]'$"):
+        foveal.load(shape_run.path)
+
+
+def test_a_photo_stored_on_its_side_is_upright_in_training_and_prediction(shape_run, shapes, tmp_path):
+    stripe, exif = shapes(1, seed=5)[0][2], Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(stripe)).save(path := str(tmp_path / "a.png"), exif=exif)
+    np.testing.assert_array_equal(rgb_at(PictureFiles([path]), 24)[0], stripe)
+    np.testing.assert_array_equal(*(shape_run.model.predict(form).probabilities for form in (path, stripe)))
 
 
 def with_metadata(shape_run, path, text):

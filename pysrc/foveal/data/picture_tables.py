@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from foveal.classes import canonical
 from foveal.data import tables
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.pictures import PictureFiles
@@ -71,8 +72,9 @@ def _find(path: Path) -> tables.Table | None:
 
 def _one_spelling(labels: Sequence[str]) -> list[str]:
     """Typed words that differ only in case are one class, under its commonest spelling. Single letters stay apart."""
-    commonest = {label.casefold(): label for label, _ in reversed(Counter(labels).most_common())}
-    return [commonest[label.casefold()] if len(label) > 1 else label for label in labels]
+    keys = {label: canonical(label).casefold() for label, _ in reversed(Counter(labels).most_common())}
+    commonest = {key: label for label, key in keys.items()}
+    return [commonest[keys[label]] if len(label) > 1 else label for label in labels]
 
 
 def read(source: Source, options: ReadOptions) -> Dataset | None:

@@ -16,6 +16,9 @@ SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30  # lines
 MAX_LINE = 8 << 20  # characters
 
+# What spreadsheets and data frames write in place of a value. "nan" and "NA" are left out, as they may be names.
+_NO_VALUE = {"", "N/A", "n/a", "NaN", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+
 Columns = Mapping[str, Sequence[str]]
 
 
@@ -47,8 +50,9 @@ class Table:
                     raise FovealError(f"{self.path}, line {line}: too many cells; quote any with a {self.separator!r}")
                 row = {column: cells[i].strip() if i < len(cells) else "" for column, i in self.positions.items()}
                 for column in required:
-                    if not row[column]:
-                        raise FovealError(f"{self.path}, line {line}: the {column} is missing")
+                    if row[column] in _NO_VALUE:
+                        instead = row[column] and f"; its cell says {row[column]}"
+                        raise FovealError(f"{self.path}, line {line}: the {column} is missing{instead}")
                 yield line, row
         except csv.Error as error:
             raise FovealError(f"{self.path}, line {self.skipped + reader.line_num}: {error}") from None

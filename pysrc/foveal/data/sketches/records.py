@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -98,17 +98,22 @@ def read_json(path: Path) -> Iterator[Block]:
     if path.stat().st_size > MAX_JSON_BYTES:
         raise FovealError(f"{path} is larger than {MAX_JSON_BYTES >> 20} MB; save it as .ndjson, a drawing to a line")
     text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if not text.strip():
+        raise FovealError(f"{path} is empty")
     try:
-        is_list = _LIST_OF_RECORDS.match(text)
-        items = (
-            msgspec.json.decode(text, type=list[msgspec.Raw])
-            if is_list
-            else [msgspec.json.decode(text, type=msgspec.Raw)]
-        )
-        yield _parse_lines(b"\n".join(bytes(item).replace(b"\n", b" ") for item in items))
-    except (msgspec.DecodeError, ParseError, UnicodeError, RecursionError) as error:
-        if "trailing characters" not in str(error):
-            raise FovealError(f"{path}: {error}") from None
+        kind: Any = list[msgspec.Raw] if _LIST_OF_RECORDS.match(text) else msgspec.Raw
+        decoded = msgspec.json.decode(text, type=kind)
+        items = [bytes(item) for item in (decoded if isinstance(decoded, list) else [decoded])]
+        yield _parse_lines(lines := b"\n".join(item.replace(b"\n", b" ") for item in items))
+    except ParseError as error:
+        before = lines[: error.position].split(b"\n")
+        line = 1 + text.count(b"\n", 0, text.find(items[len(before) - 1]) + len(before[-1]))
+        raise FovealError(f"{path}, line {line}: {error}") from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        cause, _, byte = str(error).removesuffix(")").partition(" (byte ")
+        if "trailing characters" not in cause:
+            line = 1 + text.count(b"\n", 0, int(byte) if byte.isdecimal() else len(text.rstrip()))
+            raise FovealError(f"{path}, line {line}: {cause}") from None
         yield from read_ndjson(path)
 
 
