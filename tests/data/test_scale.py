@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from foveal import Drawings, FovealError, kernels
-from foveal.data import columns, formats, parallel, pictures
+from foveal.data import columns, formats, parallel, pictures, workers
 from foveal.data.dataset import ReadOptions
 from foveal.data.pictures import PictureFiles, rgb_at
 from foveal.data.pixels import as_rgb, read_picture
@@ -96,7 +96,7 @@ def test_processes_give_the_same_pictures_and_name_the_bad_ones(tmp_path, monkey
 
 
 def test_a_process_that_dies_is_an_error():
-    with parallel.in_processes(os._exit) as call, pytest.raises(FovealError, match="has died"):
+    with workers.in_processes(os._exit) as call, pytest.raises(FovealError, match="has died"):
         call(1)
 
 

@@ -16,8 +16,9 @@ from foveal.data.cache import cached
 from foveal.data.columns import Columns, writing
 from foveal.data.dataset import Rows
 from foveal.data.files import Files, read_ahead
-from foveal.data.parallel import in_processes, in_threads
+from foveal.data.parallel import in_threads
 from foveal.data.pixels import Pixels, as_rgb, read_picture
+from foveal.data.workers import in_processes
 from foveal.errors import FovealError
 from foveal.progress import bar
 

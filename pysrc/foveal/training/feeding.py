@@ -1,22 +1,18 @@
 """Getting each step's batch to the device before it is needed."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain, groupby, islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from foveal.data.dataset import Rows, Split
+from foveal.data.parallel import ahead
 from foveal.progress import warn
 from foveal.training import devices
 from foveal.training.task import AnyTask, Batch, DeviceFeeder, Feeder
 
-T = TypeVar("T")
-
-AHEAD = 2  # pieces of the host's work
 TOLERANCE = 0.02  # of the mean difference from the kernels' batch, as a share of its mean magnitude
 
 
@@ -38,7 +34,7 @@ def batches(task: AnyTask, train: Split, orders: Iterator[Order], device: torch.
         if agrees(feeder, feed, first, device):
             return _made_in_bulk(feeder, orders, device)
         warn(f"Batches made on {device} differ from the CPU's, so the CPU will make them. Please report this.")
-    return (moved(batch, device) for batch in _ahead(lambda order: task.padded(feed(*order)), orders))
+    return (moved(batch, device) for batch in ahead(lambda order: task.padded(feed(*order)), orders))
 
 
 def moved(batch: Batch, device: torch.device) -> Batch:
@@ -68,19 +64,8 @@ def _made_in_bulk(feeder: DeviceFeeder, orders: Iterable[Order], device: torch.d
         rows = [order.rows for order in group]
         return [*map(len, rows)], feeder.draw(np.concatenate(rows), group[0].epoch)
 
-    for sizes, draws in _ahead(draw, groups()):
+    # The thread that runs ahead must leave the device alone, or it would spoil a recording.
+    for sizes, draws in ahead(draw, groups()):
         inputs, targets = feeder.apply(*(devices.upload(tensor, device) for tensor in draws))
         for target, *parts in zip(*(tensor.split(sizes) for tensor in (targets, *inputs)), strict=True):
             yield Batch(tuple(parts), target)
-
-
-def _ahead(work: Callable[..., T], items: Iterable[object]) -> Iterator[T]:
-    """`map`, a little ahead in another thread. That must leave the device alone, or it would spoil a recording."""
-    with ThreadPoolExecutor(1, "foveal-feeder") as thread:
-        pending: deque[Future[T]] = deque()
-        for item in items:
-            pending.append(thread.submit(work, item))
-            if len(pending) > AHEAD:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
