@@ -12,6 +12,8 @@ typedef enum {
     FV_NO_MEMORY, /* working memory could not be allocated */
 } fv_status;
 
+const char *fv_status_text(fv_status status);
+
 /* The most threads that one call may use. 0 restores the default: every core that the process may run on. */
 void fv_set_threads(int count);
 int fv_threads(void);

@@ -1,8 +1,14 @@
 /* The Visual Mesh: rays spaced so that an object on a plane is crossed by as many of them at any distance, and the
  * graph network that labels them.
  *
- * Once:       fv_mesh_build, and allocate an fv_view and the network's workspace for mesh->count nodes.
- * Each frame: fv_mesh_lookup, fv_mesh_sample, fv_network_run. None of the three allocates.
+ * To compile:  `foveal export RUN --out field.h` writes a header that defines `field_model`, an fv_mesh_model.
+ * Once:        set the height in a copy of its spec, and fv_mesh_build. Allocate an fv_view for mesh->count nodes,
+ *              and features, outputs and fv_network_workspace for one row more.
+ * Each frame:  fv_mesh_lookup, fv_mesh_sample, then fv_network_run on view->count + 1 rows. Row i of the outputs is
+ *              the answer at row i of the view. After fv_set_threads(1), none of the three allocates.
+ * Build again: when the camera's height has changed so far that fv_mesh_error passes the model's tolerance.
+ *
+ * examples/c/robot.c is such a program.
  *
  * A camera looks along x, with y to its left and z up. The plane's z is its upward normal. Pixels count right and
  * down from the centre of the top left one. Lengths are in any one unit, and angles in radians.
@@ -55,7 +61,8 @@ typedef struct {
     float *bounds[4];    /* x, y, z and radius of a ball around each block's rays */
 } fv_mesh;
 
-/* The one kernel that allocates its result. FV_INVALID also means more than FV_MESH_MAX_NODES nodes. */
+/* The one kernel that allocates its result. FV_INVALID also means more than FV_MESH_MAX_NODES nodes. A mesh that failed
+ * to build, or has been freed, is all zeros, and may be freed again. */
 fv_status fv_mesh_build(fv_mesh *mesh, const fv_mesh_spec *spec);
 void fv_mesh_free(fv_mesh *mesh);
 
@@ -141,6 +148,22 @@ size_t fv_network_workspace(const fv_network *network, size_t rows);
 /* From features [rows, inputs of the first layer] and neighbours [rows, degree] to out [rows, units of the last]. */
 fv_status fv_network_run(float *out, void *workspace, const fv_network *network, const float *features,
                          const int32_t *neighbours, size_t rows);
+
+/* Trained models */
+
+/* Of fv_mesh_model and the types within it. A model's header refuses to compile with any other. */
+#define FV_MESH_MODEL_VERSION 1
+
+typedef struct {
+    fv_mesh_spec spec; /* with a height of 0 */
+    double tolerance;  /* of fv_mesh_error */
+    fv_edges edges;
+    bool spotlight; /* the plane is not the ground: it passes through a target and faces the camera */
+    fv_network network;
+    size_t outputs;            /* for each node: a probability for each class, or a seeker's two offsets */
+    const char *const *labels; /* [outputs], in UTF-8; NULL for a seeker */
+    double scale;              /* a seeker's outputs times this are the offsets that fv_mesh_follow takes */
+} fv_mesh_model;
 
 /* Training. These take the table that a layer reads, already dilated. */
 

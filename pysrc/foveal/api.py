@@ -217,7 +217,7 @@ def export(
     show: Callable[[Any], object] | None = None,
     **options: Any,
 ) -> Path:
-    """Write a network as ONNX or as a Visual Mesh model.yaml. `options` are `load`'s, for a model.yaml that is read.
+    """Write a network as ONNX, or a mesh's as model.yaml or a C header. `options` are `load`'s, for a model.yaml.
 
     With `int8`, `show` is called with the size, latency and accuracy of both forms, before `budget` is applied.
     A run of the user's own torch module needs that `module` again, and supplies its weights.
@@ -232,15 +232,16 @@ def export(
         raise FovealError("--data and --budget are for --int8")
     if int8 and path.suffix.lower() != ".onnx":
         raise FovealError(f"an int8 file must end in .onnx, unlike {path}")
-    if path.suffix.lower() != ".onnx" and not runtime.is_model_yaml(path):
-        raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml, unlike {path}")
+    is_mesh_file = runtime.is_model_yaml(path) or path.suffix.lower() == ".h"
+    if path.suffix.lower() != ".onnx" and not is_mesh_file:
+        raise FovealError(f"the file to write must end in .onnx, or for a mesh in .yaml or .h, unlike {path}")
     checkpoint = run.trainable(shipped.locate(model), **options)
     task, wanted = run.restore(checkpoint, model, module), ExportOptions(_names(classes), input)
     path.parent.mkdir(parents=True, exist_ok=True)
     if int8:
         export_int8(task, checkpoint, path, wanted, data, budget, show)
-    elif runtime.is_model_yaml(path):
-        mesh_exchange.write_model_yaml(task, path, wanted)
+    elif is_mesh_file:
+        mesh_exchange.write(task, path, wanted)
     else:
         run.export_checkpoint(task, checkpoint, path, wanted)
     return path

@@ -198,7 +198,7 @@ def predict(
 
 @main.command()
 @click.argument("model")
-@click.option("--out", metavar="FILE", required=True, help="The .onnx file to write, or for a mesh a model.yaml.")
+@click.option("--out", metavar="FILE", required=True, help="The .onnx file; for a mesh, also a .yaml or a C .h.")
 @_classes_option("Keep these classes only.")
 @click.option("--input", type=click.Choice(["strokes"]), help="Sketches: take points, and draw them in the graph.")
 @click.option("--int8", is_flag=True, help="Quantise the network: about a quarter of the size, and faster.")

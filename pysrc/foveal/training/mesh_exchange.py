@@ -1,4 +1,4 @@
-"""Between a run and the Visual Mesh's model.yaml, for fine-tuning its networks and deploying on its engines."""
+"""Between a run and the mesh's other files: the Visual Mesh's model.yaml, either way, and a header for C programs."""
 
 from pathlib import Path
 from typing import Any, cast
@@ -9,6 +9,8 @@ import torch
 from foveal.data.dataset import Dataset
 from foveal.data.frames import Frames
 from foveal.errors import FovealError
+from foveal.mesh.augment import Spotlight
+from foveal.mesh.c_header import c_header_text
 from foveal.mesh.labels import Classification, Seeker, classes_of
 from foveal.mesh.model_yaml import EngineModel, label_of, model_yaml_text, read_model_yaml
 from foveal.nn.graph import GraphNetwork
@@ -48,9 +50,14 @@ def read_checkpoint(
     return Checkpoint(progress, network=network.state_dict(), examples=examples)
 
 
-def write_model_yaml(task: AnyTask, path: Path, options: ExportOptions) -> None:
+def write(task: AnyTask, path: Path, options: ExportOptions) -> None:
+    """A C header if `path` ends in .h, and otherwise a model.yaml."""
     if task.kind != "mesh":
         raise FovealError(f"only a mesh network can be written as {path.name}, and this is a {task.kind} model")
     layers, label, _ = cast(MeshTask, task).layers(options)
-    model = EngineModel(task.recipe.mesh, layers, label.names if isinstance(label, Classification) else None)
-    write_atomically(path, model_yaml_text(model).encode())
+    spec, names = task.recipe.mesh, label.names if isinstance(label, Classification) else None
+    if path.suffix.lower() == ".h":
+        text = c_header_text(path.stem, spec, layers, label, isinstance(task.recipe.orientation, Spotlight))
+    else:
+        text = model_yaml_text(EngineModel(spec, layers, names))
+    write_atomically(path, text.encode())
