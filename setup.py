@@ -1,7 +1,9 @@
 """Builds csrc/ into one extension, with each kernel compiled once per instruction set."""
 
 import os
+import platform
 import re
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +17,10 @@ SETTINGS = dict(re.findall(r"^(\w+) = (.*)$", Path("csrc/flags.mk").read_text(en
 FLAGS = ["-g0", "-fvisibility=hidden", *SETTINGS["FLAGS"].split()]
 X86_TARGETS = {target: SETTINGS[target].split() for target in SETTINGS["X86_TARGETS"].split()}
 
+# A universal Python would build for both of macOS's processors at once, but each needs its own set of kernels.
+if sys.platform == "darwin":
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
 SOURCES = sorted(Path("csrc").rglob("*.c"))
 HEADERS = sorted(Path("csrc").rglob("*.h"))
 
@@ -22,8 +28,7 @@ HEADERS = sorted(Path("csrc").rglob("*.h"))
 class BuildKernels(build_ext):
     def build_extension(self, extension: Extension) -> None:
         jobs = [(source, "baseline", FLAGS) for source in SOURCES]
-        # On macOS the platform name describes the interpreter, which may be universal; ARCHFLAGS names the target.
-        if "x86_64" in (os.environ.get("ARCHFLAGS") or sysconfig.get_platform()):
+        if "x86_64" in os.environ.get("ARCHFLAGS", sysconfig.get_platform()):
             kernels = [source for source in SOURCES if "FV_KERNEL(" in source.read_text(encoding="utf-8")]
             for target, flags in X86_TARGETS.items():
                 jobs += [(source, target, [*FLAGS, *flags, f"-DFV_TARGET={target}"]) for source in kernels]
