@@ -1,6 +1,6 @@
-/* The steps between two convolutions, fused for training.
+/* Convolutional networks: the steps between two convolutions for training, and whole int8 networks for prediction.
  *
- * Done one by one, pooling, batch normalisation and ReLU take longer than the convolutions of a small network.
+ * Done one by one, the small steps take longer than the convolutions of a small network.
  */
 #ifndef FOVEAL_NET_H
 #define FOVEAL_NET_H
@@ -27,5 +27,35 @@ fv_status fv_pool_norm_relu(void *out, float *maxima, float *moments, const void
 fv_status fv_pool_norm_relu_backward(void *in_gradient, float *bias_gradient, const void *out_gradient,
                                      const void *kept, const float *moments, const float *bias, float epsilon,
                                      const fv_layer *layer);
+
+/* A convolution of bytes, then ReLU: out = round((sum of byte × weight + bias) × scale), held to 0 to 255. */
+typedef struct {
+    const int8_t *weights; /* [units / 16][kernel × kernel × channels / 4][16][4] */
+    const int32_t *biases;
+    const float *scales; /* not negative */
+    size_t units;        /* a multiple of 16 */
+    size_t kernel, stride, padding;
+    bool pooled; /* 2 × 2 maximum */
+} fv_int8_layer;
+
+/* A picture network that is a plain chain of layers. The last has a kernel of 1, sees the maximum of each channel,
+ * and gives logits, unrounded, in its first `classes` units.
+ */
+typedef struct {
+    const fv_int8_layer *layers;
+    size_t depth, size, classes;
+    float step;   /* the first layer sees round(feature / step) + zero, */
+    uint8_t zero; /* and is padded with `zero`, which its biases must allow for */
+} fv_int8_chain;
+
+/* Probabilities [count, classes] for RGB pictures [count, size, size, 3], of 8 to 512 pixels a side.
+ *
+ * The features are those of fv_picture_batch with local contrast and colour. They are computed in double precision,
+ * as in an int8 model file, so that both round to the same bytes.
+ */
+fv_status fv_int8_classify(float *probabilities, const uint8_t *pictures, size_t count, const fv_int8_chain *chain);
+
+/* Whether that runs on AVX-512 VNNI. Without it the answers are the same, but ONNX Runtime gives them sooner. */
+bool fv_int8_is_fast(void);
 
 #endif

@@ -13,6 +13,7 @@ from foveal.errors import FovealError
 # Message -> field -> (number, type). A type in a list is repeated.
 _MESSAGES: dict[str, dict[str, tuple[int, str | list[str]]]] = {
     "Model": {"graph": (7, "Graph")},
+    "OpaqueModel": {"graph": (7, "bytes")},
     "Graph": {"node": (1, ["bytes"]), "initializer": (5, ["Tensor"])},
     "Tensor": {"dims": (1, ["int64"]), "data_type": (2, "int32"), "name": (8, "bytes"), "raw_data": (9, "bytes")},
     "Example": {"features": (1, "Features")},

@@ -17,7 +17,29 @@ static void agree_values(const void *values, size_t count, bool bfloat16) {
     agree_floats(bfloat16 ? widened : values, count, bfloat16 ? 0x1p-7 : 1e-5);
 }
 
+static void check_int8_chain(void) {
+    fv_int8_layer layers[] = {
+        {.units = 16, .kernel = 3, .stride = 1, .padding = 1},
+        {.units = 48, .kernel = 3, .stride = 1, .padding = 1, .pooled = true},
+        {.units = 32, .kernel = 2, .stride = 2},
+        {.units = 32, .kernel = 1, .stride = 1},
+    };
+    size_t channels = 4, count = 3, size = 13, classes = 19;
+    for (fv_int8_layer *layer = layers; layer < layers + 4; channels = layer++->units) {
+        layer->weights = (const int8_t *)random_bytes(layer->units * layer->kernel * layer->kernel * channels);
+        layer->biases = allocate(layer->units, sizeof(int32_t));
+        layer->scales = random_floats(layer->units, 0, layer == layers + 3 ? 5e-5f : 2e-3f);
+    }
+    fv_int8_chain chain = {layers, 4, size, classes, 0.03f, 120};
+    float *probabilities = allocate(count * classes, sizeof(float));
+    describe("a chain of int8 layers");
+    require(fv_int8_classify(probabilities, random_bytes(count * size * size * 3), count, &chain));
+    agree_floats(probabilities, count * classes, 1e-5);
+    fv_int8_is_fast();
+}
+
 void check_net(void) {
+    check_int8_chain();
     for (int mode = 0; mode < 8; mode++) {
         fv_layer layer = {3, 6, 10, mode & 4 ? 48 : 16, .pooled = mode & 1, .bfloat16 = mode & 2};
         size_t channels = layer.channels, inputs = layer.count * layer.height * layer.width * channels;
@@ -32,7 +54,8 @@ void check_net(void) {
         agree_values(out, outputs, layer.bfloat16);
         agree_floats(moments, 2 * channels, 1e-5);
         const void *kept = layer.pooled ? maxima : in;
-        require(fv_pool_norm_relu_backward(in_gradient, bias_gradient, out_gradient, kept, moments, bias, 1e-5f, &layer));
+        require(
+            fv_pool_norm_relu_backward(in_gradient, bias_gradient, out_gradient, kept, moments, bias, 1e-5f, &layer));
         agree_values(in_gradient, inputs, layer.bfloat16);
         agree_floats(bias_gradient, channels, 1e-5);
     }

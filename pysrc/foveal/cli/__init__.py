@@ -53,6 +53,8 @@ def _classes_option(purpose: str) -> Callable[[Command], Command]:
     return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
 
 
+_device_option = click.option("--device", metavar="D", help="cpu, cuda or cuda:N.  [default: cuda with the gpu extra]")
+
 _MESH_OPTIONS = {
     "max_distance": "Meshes: how far along the ground to look.",
     "intersections": "Meshes: nodes across one object, in place of the model's own number.",
@@ -68,7 +70,7 @@ def _mesh_options(command: Any) -> Any:
 
 def _load_options(options: dict[str, Any]) -> dict[str, Any]:
     """Takes out the options that are for loading a model, and gives those that were set."""
-    return {name: value for name in _MESH_OPTIONS if (value := options.pop(name)) is not None}
+    return {name: value for name in (*_MESH_OPTIONS, "device") if (value := options.pop(name, None)) is not None}
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -128,6 +130,7 @@ def train(data: str, **options: Any) -> None:
 @click.option("--config", metavar="FILE", help="Meshes: the config.yaml that describes DATA.")
 @click.option("--report", metavar="FILE", help="Also write a report, as one .html file.")
 @click.option("--curves", metavar="FOLDER", help="Meshes: write each class's curves there, as PNG and CSV.")
+@_device_option
 @_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
@@ -155,6 +158,7 @@ def evaluate(model: str, data: str, as_json: bool, **options: Any) -> None:
 @click.option("--lens", metavar="FILE", help="Meshes: the lens file.  [default: the one beside each picture]")
 @click.option("--overlay", metavar="FOLDER", help="Meshes: save each frame there with its nodes drawn on it.")
 @click.option("--nodes", is_flag=True, help="Meshes: add every node's pixel and outputs to the JSON.")
+@_device_option
 @_mesh_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON for each sample.")
 @click.option("--submission", metavar="FILE", help="Sketches: write a Kaggle submission there, in place of printing.")
@@ -279,6 +283,7 @@ def inspect(data: str, out: str | None, as_json: bool, **options: Any) -> None:
     "--max-megabytes", type=click.IntRange(1), default=16, metavar="N", help="The largest request.  [default: 16]"
 )
 @click.option("--no-browser", is_flag=True, help="Do not open the page.")
+@_device_option
 @_mesh_options
 def serve(model: str, host: str, port: int, hosts: tuple[str, ...], no_browser: bool, **options: Any) -> None:
     """Try MODEL on a page where you draw or drop a picture, and answer a JSON API, until interrupted.

@@ -36,3 +36,50 @@ def pool_norm_relu_backward(in_gradient, bias_gradient, out_gradient, kept, mome
     with nogil:
         status = fv_pool_norm_relu_backward(a[0], <float *>a[1], a[2], a[3], <float *>a[4], <float *>a[5], epsilon, &shape)
     check(status, BAD_LAYER)
+
+
+cdef extern from "foveal.h" nogil:
+    ctypedef struct fv_int8_layer:
+        const signed char *weights
+        const int32_t *biases
+        const float *scales
+        size_t units, kernel, stride, padding
+        bint pooled
+    ctypedef struct fv_int8_chain:
+        const fv_int8_layer *layers
+        size_t depth, size, classes
+        float step
+        uint8_t zero
+    fv_status fv_int8_classify(float *, const uint8_t *, size_t, const fv_int8_chain *)
+    bint fv_int8_is_fast()
+
+
+def int8_is_fast():
+    return fv_int8_is_fast()
+
+
+cdef class Int8Chain:
+    """Each of `layers` is (weights, biases, scales, kernel, stride, padding, pooled), and is kept alive here."""
+
+    cdef fv_int8_chain chain
+    cdef tuple layers
+    cdef bytearray memory
+
+    def __init__(self, tuple layers, size_t size, size_t classes, float step, uint8_t zero):
+        self.layers, self.memory = layers, bytearray(len(layers) * sizeof(fv_int8_layer))
+        cdef fv_int8_layer *to = <fv_int8_layer *><char *>self.memory
+        self.chain = fv_int8_chain(to, len(layers), size, classes, step, zero)
+        for weights, biases, scales, kernel, stride, padding, pooled in layers:
+            to[0] = fv_int8_layer(
+                <signed char *>address(weights), <int32_t *>address(biases), <float *>address(scales),
+                len(biases), kernel, stride, padding, pooled,
+            )
+            to += 1
+
+    def classify(self, out, pictures):
+        cdef float *probabilities = <float *>address(out)
+        cdef const uint8_t *pixels = <uint8_t *>address(pictures)
+        cdef size_t count = len(out)
+        with nogil:
+            status = fv_int8_classify(probabilities, pixels, count, &self.chain)
+        check(status, "the int8 layers do not fit the picture or each other")

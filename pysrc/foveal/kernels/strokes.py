@@ -159,6 +159,11 @@ def sequences(
     return out
 
 
+def from_lists(drawing: list[Any], size: int, pen: float, margin: float, points: bool) -> NDArray[Any] | None:
+    """A short cut from one drawing's plain lists to a model's row of pixels, or its `points`. None if they are odd."""
+    return _native.points_of_lists(drawing) if points else _native.bitmap_of_lists(drawing, size, pen, margin)
+
+
 def simplify(drawings: Drawings, tolerance: float = 2.0) -> Drawings:
     """Quick, Draw!'s simplified form: at the origin, 255 long, in whole numbers, and thinned to within `tolerance`."""
     _check_type(drawings)

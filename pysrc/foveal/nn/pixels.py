@@ -12,6 +12,7 @@ LUMA = (0.299, 0.587, 0.114)
 LEAST_SPREAD = 1e-4
 LEAST_COLOUR_DEVIATION = 0.02
 COLOUR_GAIN = 0.4
+BLUR_UNIT = 2**22  # weights are whole parts of this, so that their sums are exact in any precision
 
 
 class _Resize(torch.autograd.Function):
@@ -37,16 +38,18 @@ def resize(x: Tensor, size: int) -> Tensor:
 
 def on_white(image: Tensor) -> Tensor:
     """uint8 [N,H,W,C] with 1 to 4 channels, as RGB of 0 to 1, [N,3,H,W]. The graph has no branch on C."""
-    planes = functional.pad(image.permute(0, 3, 1, 2), (0, 0, 0, 0, 0, 1), value=255)  # an opaque alpha
-    layouts = torch.tensor([[0, 0, 0, 0], [0, 0, 0, 1], [0, 0, 0, 1], [0, 1, 2, 3], [0, 1, 2, 3]])
-    rgb, alpha = planes.index_select(1, layouts[image.shape[3]]).float().split([3, 1], dim=1)
-    return (rgb - 255) * (alpha * (1 / 255**2)) + 1
+    channels = image.shape[3]
+    layout = torch.tensor([[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 1], [0, 1, 2, 2], [0, 1, 2, 3]])[channels]
+    has_alpha = torch.tensor([0.0, 0, 1, 0, 1])[channels]
+    rgb, last = (image.permute(0, 3, 1, 2).index_select(1, layout).float() * (1 / 255)).split([3, 1], dim=1)
+    clear = (1 - last) * has_alpha
+    return rgb + (1 - rgb) * clear
 
 
 def blur_matrix(size: int, window: int = 9, sigma: float = 2.0) -> Tensor:
     """Multiplying by this blurs along one axis with reflected borders, three times faster than a convolution."""
     offsets = torch.arange(window) - window // 2
-    weights = torch.softmax(-(offsets**2) / (2 * sigma**2), 0)
+    weights = (torch.softmax(-(offsets.double() ** 2) / (2 * sigma**2), 0) * BLUR_UNIT).round().float() / BLUR_UNIT
     period = max(2 * (size - 1), 1)
     sources = (torch.arange(size)[:, None] + offsets) % period
     return torch.zeros(size, size).scatter_add_(1, torch.minimum(sources, period - sources), weights.expand(size, -1))
@@ -60,7 +63,11 @@ def _moments(x: Tensor, least: float) -> tuple[Tensor, Tensor]:
 
 
 class Features(nn.Module):
-    """RGB of 0 to 1, [N,3,size,size], to what `kernels.picture_batch` gives a network."""
+    """RGB of 0 to 1, [N,3,size,size], to what `kernels.picture_batch` gives a network.
+
+    An int8 file has it in double precision, so that every machine rounds the features to the same bytes.
+    csrc/net/exact_features.h does the same.
+    """
 
     luma: Tensor
     down: Tensor
@@ -74,6 +81,9 @@ class Features(nn.Module):
         self.register_buffer("across", blur_matrix(size).T.contiguous())
 
     def forward(self, rgb: Tensor) -> Tensor:
+        return self._features(rgb.to(self.luma.dtype)).float()
+
+    def _features(self, rgb: Tensor) -> Tensor:
         x = (self.luma @ rgb.reshape(-1, 3, self.size**2)).reshape(-1, 1, self.size, self.size)
         if self.features.local_contrast:
             x = x - x[:, :, :1, :1]  # so that a flat picture gives exact zeros

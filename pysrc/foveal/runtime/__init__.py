@@ -23,11 +23,12 @@ def is_model_yaml(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
-def load(model: str | os.PathLike[str], **options: Any) -> Any:
+def load(model: str | os.PathLike[str], device: str | None = None, **options: Any) -> Any:
     """The predictor for an `.onnx` file, a run folder, a Visual Mesh `model.yaml`, "signs" or "doodles".
 
-    Its type depends on the kind of input. `options` are for meshes: `height_range`, a `model.yaml` seeker's `scale`,
-    and any of the mesh's settings, such as `max_distance`.
+    Its type depends on the kind of input. `device` is "cpu", "cuda" or "cuda:N"; by default CUDA with the gpu extra.
+    `options` are for meshes: `height_range`, a `model.yaml` seeker's `scale`, and any of the mesh's settings, such as
+    `max_distance`.
     """
     path = shipped.locate(model)
     if path.is_dir():
@@ -37,8 +38,10 @@ def load(model: str | os.PathLike[str], **options: Any) -> Any:
     elif not path.is_file():
         raise FovealError(f"{model} does not exist")
     elif is_model_yaml(path):
+        if device not in (None, "cpu"):
+            raise FovealError(f"a model.yaml runs only on the CPU; for {device}, export it as an .onnx file")
         return resolve_name("foveal.runtime.mesh:MeshPredictor.from_yaml")(path, **options)
-    return predictor_for(Session(path.read_bytes(), path), **options)
+    return predictor_for(Session(path.read_bytes(), path, device), **options)
 
 
 def predictor_for(session: Session, **options: Any) -> Any:

@@ -14,6 +14,9 @@ from foveal.runtime.session import Session
 
 Probabilities = NDArray[np.float32]
 
+# The floor keeps every class that is in the running above zero, however the model scorns it.
+LEAST = float(np.finfo(np.float32).tiny)
+
 
 class Prediction(NamedTuple):
     label: str
@@ -86,7 +89,7 @@ class NamedGuess:
 class Classifier(Predictor):
     def __init__(self, session: Session) -> None:
         self.session, self.info = session, session.info
-        self.kind, self.classes = self.info.kind, self.info.classes
+        self.kind, self.classes, self.device = self.info.kind, self.info.classes, session.device
 
     @abstractmethod
     def _score_one(self, sample: Any) -> Probabilities:
@@ -98,17 +101,18 @@ class Classifier(Predictor):
 
     def predict(self, sample: Any, classes: Iterable[str] | None = None) -> Guess:
         """The guess for one sample, among all the model's classes or the named ones."""
-        return Guess(self._among(self._score_one(sample), classes), self.info)
+        scores = self._score_one(sample)
+        if classes is not None or scores.item(scores.argmin()) < LEAST:  # looking costs less than doing
+            scores = self._among(scores, classes)
+        return Guess(scores, self.info)
 
     def probabilities(self, batch: Any, classes: Iterable[str] | None = None) -> Probabilities:
         """[N, classes], with a column for each of `labels`."""
         return self._among(self._score_batch(batch), classes)
 
     def _among(self, probabilities: Probabilities, classes: Iterable[str] | None) -> Probabilities:
-        # The floor keeps every class that is in the running above zero, however the model scorns it.
-        least = np.finfo(np.float32).tiny
         if classes is None:
-            return np.maximum(probabilities, least, out=probabilities)
+            return np.maximum(probabilities, LEAST, out=probabilities)
         chosen, kept = self.classes.choose(classes, "the model"), np.zeros_like(probabilities)
-        kept[..., chosen] = np.maximum(probabilities[..., chosen], least)
+        kept[..., chosen] = np.maximum(probabilities[..., chosen], LEAST)
         return kept / kept.sum(-1, keepdims=True)

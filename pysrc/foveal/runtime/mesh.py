@@ -67,7 +67,7 @@ class MeshPredictor(Predictor):
         """`settings` replace those of the model's mesh, such as `max_distance`."""
         contract = convert(session.info.input, MeshContract, f"{session.name} has damaged metadata")
         spec = convert({**msgspec.structs.asdict(contract.mesh), **settings}, MeshSpec, session.name)
-        layers = known_layers(session.content, contract, session.name)
+        layers = known_layers(session.content, contract, session.name) if session.device == "cpu" else None
         if spec.degree != contract.mesh.degree or (layers and len(layers[-1].biases) != contract.label.outputs):
             raise FovealError(
                 f"{session.name}: the network does not fit {spec.model} and {contract.label.outputs} outputs"

@@ -15,7 +15,10 @@ KEY = "foveal"
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
-    """`input` is the contract for this `kind` of model. A top probability under `unsure_below` is a doubtful one."""
+    """`input` is the contract for this `kind` of model. A top probability under `unsure_below` is a doubtful one.
+
+    `chain` says where the layers of an int8 picture network are, if the C kernel can run them.
+    """
 
     format_version: int = FORMAT_VERSION
     kind: str
@@ -23,6 +26,8 @@ class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
     input: dict[str, Any]
     unsure_below: float = 0.5
     training: dict[str, Any] = {}
+    int8: bool = False
+    chain: dict[str, Any] = {}
 
     def properties(self) -> dict[str, str]:
         return {KEY: msgspec.json.encode(self).decode()}

@@ -17,12 +17,14 @@ from foveal.data.sketches import files
 from foveal.data.sketches.numpy_files import read_bitmaps
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
+from foveal.kernels.strokes import from_lists
 from foveal.runtime.classifier import Classifier, Guess, NamedGuess, Probabilities
 from foveal.runtime.predictor import PredictOptions
 from foveal.runtime.session import Feeds, Session
 
 BATCH = 64  # larger ones spill out of the processor's cache
 BITMAP_ROWS = 4096  # of a file, at a time
+MOST_FRAMED_IN_GRAPH = 1 << 21  # pixels; each needs tens of bytes there
 
 Sketches = Drawings | Pixels
 
@@ -71,7 +73,12 @@ class SketchClassifier(Classifier):
     def suffixes(self) -> Container[str]:
         return {*picture_suffixes(), *files.READERS, files.BITMAPS, ".gz"}
 
-    def answer_file(self, path: str, options: PredictOptions) -> Iterator[NamedGuess]:
+    def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedGuess]:
+        if files.format_of(path) in (*files.READERS, files.BITMAPS):
+            return self._answer_many(path, options)
+        return [NamedGuess(path, self.predict(as_pixels(path), options.classes), options.top, batch=[path])]
+
+    def _answer_many(self, path: str, options: PredictOptions) -> Iterator[NamedGuess]:
         def guesses() -> Iterator[tuple[Any, Any, Sketches, int]]:
             for sketches, keys in _read(path):
                 yield from zip(self.probabilities(sketches, options.classes), keys, repeat(sketches), count())
@@ -90,12 +97,24 @@ class SketchClassifier(Classifier):
         return super()._among(probabilities, classes) * drawn
 
     def _score_one(self, sample: Any) -> Probabilities:
-        return self.session.run(self.input.feeds(_as_sketch(sample)))[0]
+        if type(sample) is list:
+            view = self.input
+            if (fed := from_lists(sample, view.size, view.pen, view.margin, view.name == "points")) is not None:
+                return self.session.run({view.name: fed})[0]
+        return self._run(_as_sketch(sample))[0]
+
+    def _run(self, sketches: Sketches) -> Probabilities:
+        # int8 magnifies the least difference between the kernel's framing and the graph's into a visible one.
+        if self.info.int8 and self.input.name == "image" and not isinstance(sketches, Drawings):
+            _, height, width, _ = sketches.shape
+            if height > 1 and height * width <= MOST_FRAMED_IN_GRAPH:  # a single row would be taken for a bitmap
+                return np.concatenate([self.session.run({"image": picture[None]}) for picture in sketches])
+        return self.session.run(self.input.feeds(sketches))
 
     def _score_batch(self, batch: Any) -> Probabilities:
         if isinstance(batch, str | os.PathLike | Image.Image | Mapping):
             raise FovealError("probabilities takes a batch or a list; use predict for one drawing")
-        scores = [self.session.run(self.input.feeds(sketches)) for sketches in _pieces(batch)]
+        scores = [self._run(sketches) for sketches in _pieces(batch)]
         return np.concatenate([np.empty((0, len(self.classes)), np.float32), *scores])
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import msgspec
 import numpy as np
 import onnx
 from numpy.typing import NDArray
@@ -22,8 +23,10 @@ from foveal.evaluation.latency import latency
 from foveal.progress import say
 from foveal.runtime.session import Feeds, Session
 from foveal.saving import write_atomically
+from foveal.training.chains import checked_chain
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.export import checked_session
+from foveal.training.int8_tuning import layers_of, tuned
 from foveal.training.quantise import quantise
 from foveal.training.task import AnyTask, ExportOptions
 
@@ -47,9 +50,14 @@ class Comparison:
     int8: Figures
     count: int
 
+    @property
+    def loss(self) -> float:
+        """In points of accuracy."""
+        return 100 * (self.original.accuracy - self.int8.accuracy)
+
     def within(self, budget: float) -> bool:
         """The budget is rounded up to a whole sample."""
-        return round((self.original.accuracy - self.int8.accuracy) * self.count) <= math.ceil(budget / 100 * self.count)
+        return round(self.loss * self.count / 100) <= math.ceil(budget * self.count / 100)
 
 
 def export_int8(
@@ -75,17 +83,30 @@ def export_int8(
         accuracy = evaluation.evaluate(model, dataset, [validation]).summary()["accuracy"]
         return Figures(len(session.content), latency(model, validation), accuracy)
 
-    original = checked_session(task, checkpoint, path, options)
-    model = quantise(onnx.load_model_from_string(original.content), _feeds(original, train))
-    onnx.checker.check_model(model)
-    session = Session(model.SerializeToString(), path)
-    comparison = Comparison(measure(original), measure(session), len(validation))
+    def attempt() -> tuple[Session, Comparison]:
+        session = _quantised(checked_session(task, checkpoint, path, replace(options, int8=True)), train)
+        return session, Comparison(original, measure(session), len(validation))
+
+    original = measure(checked_session(task, checkpoint, path, options))
+    session, comparison = attempt()
+    if not comparison.within(budget) and layers_of(task.network):
+        say(f"Calibration alone loses {comparison.loss:.2f} points, so the network is fine-tuned for int8")
+        task.network = tuned(task, dataset.splits["train"])
+        session, comparison = min((session, comparison), attempt(), key=lambda result: result[1].loss)
     if show:
         show(comparison)
     if not comparison.within(budget):
-        lost = 100 * (comparison.original.accuracy - comparison.int8.accuracy)
-        raise FovealError(f"{path} was not written: int8 loses {lost:.2f} points of accuracy, and --budget is {budget}")
+        raise FovealError(f"{path} was not written: int8 loses {comparison.loss:.2f} points, and --budget is {budget}")
     write_atomically(path, session.content)
+
+
+def _quantised(original: Session, train: Split) -> Session:
+    model = quantise(onnx.load_model_from_string(original.content), _feeds(original, train))
+    onnx.checker.check_model(model)
+    session = Session(model.SerializeToString(), original.name)
+    chain = checked_chain(model, session, next(_feeds(original, train)))
+    onnx.helper.set_model_props(model, msgspec.structs.replace(session.info, int8=True, chain=chain).properties())
+    return Session(model.SerializeToString(), original.name)
 
 
 def _own_data(checkpoint: Checkpoint) -> str:

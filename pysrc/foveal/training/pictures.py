@@ -196,8 +196,9 @@ class PictureTask(ClassifierTask[PictureRecipe]):
         recipe, images = self.recipe, examples["image"]
         chosen = self.classes.choose(options.classes, "the model") if options.classes else None
         ending = Probabilities(calibration, chosen)
+        opening = _FromPixels(recipe).to(torch.float64 if options.int8 else torch.float32)
         model = to_onnx(
-            nn.Sequential(_FromPixels(recipe), for_inference(self.network), ending),
+            nn.Sequential(opening, for_inference(self.network), ending),
             {"image": (torch.tensor(images[:2]), {0: "N", 1: "H", 2: "W", 3: "C"})},
             ("probabilities", ["N", len(chosen or self.classes)]),
         )

@@ -5,8 +5,8 @@ operators, which runtimes fuse into integer kernels. What comes before the first
 """
 
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
-from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from foveal.errors import FovealError
 from foveal.runtime.session import Feeds, Session
@@ -63,6 +63,7 @@ def quantise(model: ModelProto, samples: Iterable[Feeds]) -> ModelProto:
     for node in graph.node:
         writer.add(node)
     writer.replace(graph)
+    _shorten_names(graph)
     return model
 
 
@@ -116,7 +117,7 @@ class _Writer:
         self.nodes: list[NodeProto] = []
         self.grids: dict[str, Grid] = {}  # of the tensors that are bytes so far
         self.stored: dict[tuple[Any, ...], str] = {}
-        self.counts = Counter[str]()
+        self.names = (f"int8/{number}" for number in count())
 
     def add(self, original: NodeProto) -> None:
         if original.op_type == "Relu" and original.output[0] in self.grids:
@@ -128,8 +129,8 @@ class _Writer:
             self._round_weights(node)
         self.nodes.append(node)
         if grid:
-            node.output[0] = self._name("x")
-            self.grids[output], through = grid, self._name("q")
+            node.output[0] = next(self.names)
+            self.grids[output], through = grid, next(self.names)
             scaling = [self._constant(np.float32(grid.step)), self._constant(np.uint8(grid.zero))]
             self.nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *scaling], [through]))
             self.nodes.append(helper.make_node("DequantizeLinear", [through, *scaling], [output]))
@@ -165,30 +166,50 @@ class _Writer:
         inputs = [self._constant(values), self._constant(steps)]
         if values.dtype == np.int8:  # a dense layer is not fused without them
             inputs.append(self._constant(np.zeros(len(steps), np.int8)))
-        self.nodes.append(helper.make_node("DequantizeLinear", inputs, [name := self._name("w")], axis=axis))
+        self.nodes.append(helper.make_node("DequantizeLinear", inputs, [name := next(self.names)], axis=axis))
         return name
 
     def _constant(self, values: Any) -> str:
         """Equal ones are stored once, such as the weights of a network that looks at a drawing both ways."""
         values = np.asarray(values)
         if (key := (values.dtype, values.shape, values.tobytes())) not in self.stored:
-            self.stored[key] = self._name("c")
+            self.stored[key] = next(self.names)
             self.constants[self.stored[key]] = values
         return self.stored[key]
 
-    def _name(self, letter: str) -> str:
-        self.counts[letter] += 1
-        return f"int8/{letter}{self.counts[letter]}"
-
     def replace(self, graph: GraphProto) -> None:
-        for field in ("node", "initializer", "value_info"):
-            graph.ClearField(field)
+        graph.ClearField("node")
+        graph.ClearField("initializer")
         graph.node.extend(self.nodes)
-        used = _inputs(graph)
-        graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in self.constants.items() if name in used)
+        used = {name for part in _with_branches(graph) for node in part.node for name in node.input}
+        for name, values in self.constants.items():
+            if name not in used:
+                continue
+            if values.dtype == np.float64 and values.size > 16 and (values.astype(np.float32) == values).all():
+                graph.node.insert(0, helper.make_node("Cast", [f"{name}/32"], [name], to=TensorProto.DOUBLE))
+                name, values = f"{name}/32", values.astype(np.float32)
+            graph.initializer.append(numpy_helper.from_array(values, name))
 
 
-def _inputs(graph: GraphProto) -> set[str]:
-    """Of every node, with those in the branches of an If."""
-    branches = (attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g"))
-    return {name for node in graph.node for name in node.input}.union(*map(_inputs, branches))
+def _with_branches(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _with_branches(attribute.g)
+
+
+def _shorten_names(graph: GraphProto) -> None:
+    """The exporter's names would be a tenth of a small file."""
+    names = {value.name: value.name for value in (*graph.input, *graph.output)} | {"": ""}
+
+    def short(name: str) -> str:
+        return names.setdefault(name, f"t{len(names)}")
+
+    for part in _with_branches(graph):
+        part.ClearField("value_info")
+        for value in (*part.initializer, *part.input, *part.output):
+            value.name = short(value.name)
+        for node in part.node:
+            node.ClearField("name")
+            node.input[:], node.output[:] = [*map(short, node.input)], [*map(short, node.output)]

@@ -88,7 +88,7 @@ def check_same_data(checkpoint: Checkpoint, dataset: Dataset, folder: object) ->
 
 def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
     recipe = task.settings()
-    source = dataset.path and dataset.path.absolute().as_uri()
+    source = dataset.path.absolute().as_uri() if dataset.path else None
     data, samples = _digest(dataset), dataset.splits["train"].samples.checksum()
     progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=data, samples=samples, source=source)
     examples = task.examples(dataset.splits["train"])

@@ -59,8 +59,8 @@ def from_image(folded: nn.Module, trained: nn.Module, view: SketchInput, classes
         return onnx.compose.add_prefix_graph(graph, f"{name}/")
 
     def from_rows(image: Tensor) -> Tensor:
-        worth = torch.tensor([1, 1 / 256, 0, 0]) / 255
-        return (image.float() @ worth[: image.shape[3]]).reshape(-1, size, size)
+        worth = torch.tensor([[1, 1 / 256, 0, 0]]) / 255  # on the left: 2,000 products of one term each take 0.2 ms
+        return (worth[:, : image.shape[3]] @ image.transpose(2, 3).float()).reshape(-1, size, size)
 
     framing = branch(
         "frame", lambda image: sketch_inputs.frame_ink(image, size, view.pen, view.margin), torch.tensor(pictures[:2])

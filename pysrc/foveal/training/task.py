@@ -54,6 +54,7 @@ class Calibration:
 class ExportOptions:
     classes: Sequence[str] | None = None
     input: str | None = None  # one of the task's `other_inputs`
+    int8: bool = False  # whether the graph is about to be quantised
 
 
 @dataclass(frozen=True)
