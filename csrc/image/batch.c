@@ -44,6 +44,42 @@ static void draw_matrix(double *m, fv_random *random, const fv_picture_augmentat
     }
 }
 
+static void draw_tone(fv_tone *tone, fv_random *random, const fv_picture_augmentation *range) {
+    tone->saturation = random_factor(random, range->saturation);
+    tone->contrast = random_factor(random, range->contrast);
+    tone->gamma = random_factor(random, range->gamma);
+    float brightness = random_factor(random, range->brightness);
+    for (int c = 0; c < 3; c++) tone->gain[c] = brightness * random_factor(random, range->tint);
+}
+
+/* The box is about as bright as the picture, so that it does not upset the normalisation of a dark one. */
+static void draw_box(fv_picture_draw *draw, fv_random *random, grid g) {
+    size_t side[2] = {g.width, g.height};
+    for (int i = 0; i < 2; i++) {
+        size_t length = (size_t)((0.1f + 0.3f * fv_random_unit(random)) * (float)side[i]);
+        draw->box[i] = (int32_t)(fv_random_bits(random) % (side[i] - length + 1));
+        draw->box[2 + i] = (int32_t)length;
+    }
+    draw->box_light = 2 * fv_random_unit(random);
+}
+
+static fv_picture_draw draw_changes(fv_random random, fv_picture_augmentation range, grid g, bool may_mirror,
+                                    size_t overlay_count) {
+    fv_picture_draw draw = {.overlay = -1, .mirrored = fv_random_chance(&random, 0.5f) && may_mirror};
+    if (fv_random_chance(&random, range.extreme)) widen(&range);
+    draw_matrix(draw.matrix, &random, &range, g, draw.mirrored);
+    if (fv_random_chance(&random, range.overlay) && overlay_count)
+        draw.overlay = (int32_t)(fv_random_bits(&random) % fv_min(overlay_count, INT32_MAX));
+    draw_tone(&draw.tone, &random, &range);
+    if (fv_random_chance(&random, range.blur)) {
+        draw.blur = (0.3f + 0.7f * fv_random_unit(&random)) * (float)fv_min(g.height, g.width) / 24;
+        draw.blur_reach = (int32_t)fv_min((size_t)ceilf(2 * draw.blur), FV_MAX_WINDOW / 2);
+    }
+    if (fv_random_chance(&random, range.erase)) draw_box(&draw, &random, g);
+    draw.colourless = fv_random_chance(&random, range.colourless);
+    return draw;
+}
+
 static moments measure(const float *planes, size_t count, grid g) {
     float origin = planes[g.height / 2 * g.pitch + g.width / 2];
     moments m = {origin, 0, 0};
@@ -64,13 +100,7 @@ FV_INLINE void load_rgb(vf *channels, const float *rgb, grid g, size_t at) {
     for (size_t c = 0; c < 3; c++) channels[c] = vf_load(rgb + c * g.size + at);
 }
 
-static void jitter(float *rgb, grid g, fv_random *random, const fv_picture_augmentation *range) {
-    fv_tone tone;
-    tone.saturation = random_factor(random, range->saturation);
-    tone.contrast = random_factor(random, range->contrast);
-    tone.gamma = random_factor(random, range->gamma);
-    float brightness = random_factor(random, range->brightness);
-    for (int c = 0; c < 3; c++) tone.gain[c] = brightness * random_factor(random, range->tint);
+static void jitter(float *rgb, grid g, fv_tone tone) {
     vf channels[3], sum = {0};
     FOR_VECTORS(g, x, at) {
         load_rgb(channels, rgb, g, at);
@@ -84,28 +114,22 @@ static void jitter(float *rgb, grid g, fv_random *random, const fv_picture_augme
     }
 }
 
-static void blur(float *rgb, float *spare, grid g, fv_random *random) {
-    float sigma = (0.3f + 0.7f * fv_random_unit(random)) * (float)fv_min(g.height, g.width) / 24;
+static void blur(float *rgb, float *spare, grid g, const fv_picture_draw *draw) {
     gaussian window;
-    make_gaussian(&window, (int)fv_min(2 * (size_t)ceilf(2 * sigma) + 1, FV_MAX_WINDOW), sigma);
+    make_gaussian(&window, 2 * draw->blur_reach + 1, draw->blur);
     for (float *plane = rgb; plane < rgb + 3 * g.size; plane += g.size) {
         fv__blur_plane(spare, plane, &g, &window);
         memcpy(plane, spare, g.size * sizeof(float));
     }
 }
 
-/* The box is about as bright as the picture, so that it does not upset the normalisation of a dark one. */
-static void erase(float *rgb, grid g, fv_random *random) {
-    size_t side[2] = {g.width, g.height}, start[2], length[2];
-    for (int i = 0; i < 2; i++) {
-        length[i] = (size_t)((0.1f + 0.3f * fv_random_unit(random)) * (float)side[i]);
-        start[i] = fv_random_bits(random) % (side[i] - length[i] + 1);
-    }
-    vf grey = vf_splat(fminf(2 * fv_random_unit(random) * mean_of(measure(rgb, 3, g), 3 * g.height * g.width), 1));
+static void erase(float *rgb, grid g, const fv_picture_draw *draw) {
+    const size_t left = (size_t)draw->box[0], top = (size_t)draw->box[1], width = (size_t)draw->box[2];
+    vf grey = vf_splat(fminf(draw->box_light * mean_of(measure(rgb, 3, g), 3 * g.height * g.width), 1));
     for (size_t c = 0; c < 3; c++)
-        for (size_t y = start[1]; y < start[1] + length[1]; y++)
-            for (size_t x = 0; x < length[0]; x += LANES)
-                vf_store_n(rgb + c * g.size + y * g.pitch + start[0] + x, grey, length[0] - x);
+        for (size_t y = top; y < top + (size_t)draw->box[3]; y++)
+            for (size_t x = 0; x < width; x += LANES)
+                vf_store_n(rgb + c * g.size + y * g.pitch + left + x, grey, width - x);
 }
 
 /* The overlay's white becomes as bright as the picture's highlights, as if the same light fell on both. */
@@ -167,27 +191,22 @@ static fv_status batch_range(const void *argument, size_t begin, size_t end, voi
     for (size_t i = begin; i < end; i++) {
         uint64_t index = (uint64_t)job->indices[i];
         if (index >= job->in->count) return FV_INVALID;
-        fv_random random = fv_random_for(job->seed, job->epoch, index);
-        bool mirrored = fv_random_chance(&random, 0.5f) && job->mirror && job->mirror[i];
-        if (job->mirror) job->mirror[i] = mirrored;
+        const fv_picture_draw draw =
+            draw_changes(fv_random_for(job->seed, job->epoch, index), job->range, g, job->mirror && job->mirror[i],
+                         job->overlays ? job->overlays->count : 0);
+        if (job->mirror) job->mirror[i] = draw.mirrored;
 
-        fv_picture_augmentation range = job->range;
-        if (fv_random_chance(&random, range.extreme)) widen(&range);
-
-        double matrix[9];
-        draw_matrix(matrix, &random, &range, g, mirrored);
         fv_images picture = {picture_at(job->in, index), 1, g.height, g.width, 3, FV_PIXEL_U8};
         fv_status status =
-            fv_warp(spare, g.height, g.width, &picture, matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
+            fv_warp(spare, g.height, g.width, &picture, draw.matrix, &(fv_sampling){.border = FV_BORDER_REPLICATE});
         if (status != FV_OK) return status;
         load_planes(rgb, g, (const uint8_t *)spare, g.size * sizeof(float), RGB);
-        if (fv_random_chance(&random, range.overlay) && job->overlays)
-            lay_over(rgb, g, picture_at(job->overlays, fv_random_bits(&random) % job->overlays->count));
-        jitter(rgb, g, &random, &range);
-        if (fv_random_chance(&random, range.blur)) blur(rgb, spare, g, &random);
-        if (fv_random_chance(&random, range.erase)) erase(rgb, g, &random);
+        if (draw.overlay >= 0) lay_over(rgb, g, picture_at(job->overlays, (size_t)draw.overlay));
+        jitter(rgb, g, draw.tone);
+        if (draw.blur_reach) blur(rgb, spare, g, &draw);
+        if (draw.box[2]) erase(rgb, g, &draw);
         write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job,
-                       fv_random_chance(&random, range.colourless));
+                       draw.colourless);
     }
     return FV_OK;
 }
@@ -205,4 +224,16 @@ FV_KERNEL(fv_picture_batch,
     make_gaussian(&job.contrast_window, 9, 2);
     size_t plane = grid_of(in->height, in->width).size;
     return fv_parallel(batch_range, &job, count, 3 * (double)plane, PLANES * plane * sizeof(float));
+}
+
+FV_KERNEL(fv_picture_draws,
+          (fv_picture_draw * out, const uint8_t *mirror, const int64_t *indices, size_t count, size_t height,
+           size_t width, const fv_picture_augmentation *augmentation, size_t overlay_count, uint64_t seed,
+           uint64_t epoch),
+          (out, mirror, indices, count, height, width, augmentation, overlay_count, seed, epoch)) {
+    if (!height || !width || fv_max(height, width) > FV_MAX_SIDE) return FV_INVALID;
+    for (size_t i = 0; i < count; i++)
+        out[i] = draw_changes(fv_random_for(seed, epoch, (uint64_t)indices[i]), *augmentation, grid_of(height, width),
+                              mirror && mirror[i], overlay_count);
+    return FV_OK;
 }

@@ -109,4 +109,21 @@ fv_status fv_picture_batch(float *out, uint8_t *mirror, const fv_images *in, con
                            const fv_picture_augmentation *augmentation, const fv_images *overlays,
                            const fv_picture_features *features, uint64_t seed, uint64_t epoch);
 
+/* One picture's random changes, in the order in which they apply. */
+typedef struct {
+    double matrix[9]; /* as for fv_warp */
+    int32_t overlay;  /* which one, or -1 */
+    fv_tone tone;
+    float blur;         /* sigma */
+    int32_t blur_reach; /* the window's radius; 0 for no blur */
+    int32_t box[4];     /* to erase: left, top, width and height */
+    float box_light;    /* as a multiple of the picture's mean */
+    bool mirrored, colourless;
+} fv_picture_draw;
+
+/* What fv_picture_batch would draw for each index, for a GPU to apply. `mirror` is NULL, or says which may be. */
+fv_status fv_picture_draws(fv_picture_draw *out, const uint8_t *mirror, const int64_t *indices, size_t count,
+                           size_t height, size_t width, const fv_picture_augmentation *augmentation,
+                           size_t overlay_count, uint64_t seed, uint64_t epoch);
+
 #endif

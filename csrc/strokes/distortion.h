@@ -1,4 +1,4 @@
-/* The random change of shape that strokes and bitmaps share: a smooth bend of the unit square, then a linear map. */
+/* Drawing and applying an fv_distortion. */
 #ifndef FOVEAL_DISTORTION_H
 #define FOVEAL_DISTORTION_H
 
@@ -6,13 +6,8 @@
 #include "../core/simd.h"
 #include "strokes.h"
 
-typedef struct {
-    float pulls[16][2]; /* on the control points of a cubic Bezier patch */
-    float widen, shear, cosine, sine;
-} distortion;
-
-static inline distortion draw_distortion(fv_random *random, const fv_stroke_jitter *jitter) {
-    distortion d;
+static inline fv_distortion draw_distortion(fv_random *random, const fv_stroke_jitter *jitter) {
+    fv_distortion d;
     for (int k = 0; k < 16; k++) {
         for (int axis = 0; axis < 2; axis++) d.pulls[k][axis] = fv_random_within(random, jitter->bend);
     }
@@ -30,7 +25,7 @@ FV_INLINE void cubic_weights(vf weights[4], vf t) {
 }
 
 /* Points of the unit square, which come out around the origin. */
-FV_INLINE void distort(vf *x, vf *y, const distortion *d) {
+FV_INLINE void distort(vf *x, vf *y, const fv_distortion *d) {
     vf across[4], down[4], u = *x - 0.5f, v = *y - 0.5f;
     cubic_weights(across, *x);
     cubic_weights(down, *y);

@@ -22,6 +22,11 @@ typedef struct {
     bool keep_simplified;
 } frame;
 
+/* Pixel centres are at whole numbers. */
+static inline frame bitmap_frame(const fv_bitmap_style *style) {
+    return (frame){(float)style->size - 2 * style->margin, ((float)style->size - 1) / 2, style->box, !style->refit};
+}
+
 FV_INLINE size_t pose_stride(size_t longest) { return fv_padded(longest) + 2 * LANES; }
 FV_INLINE size_t pose_bytes(size_t longest) { return 4 * pose_stride(longest) * sizeof(float); }
 
@@ -124,7 +129,7 @@ static inline void drop_strokes(pose *p, fv_random *random, float chance) {
 }
 
 /* For a pose fitted to the unit square. */
-static inline void distort_pose(pose *p, const distortion *d) {
+static inline void distort_pose(pose *p, const fv_distortion *d) {
     for (size_t i = 0; i < p->point_count; i += LANES) {
         vf x = vf_load(p->x + i), y = vf_load(p->y + i);
         distort(&x, &y, d);
@@ -148,7 +153,7 @@ static inline fv_status take_pose(pose *p, const fv_drawings *drawings, const fv
     if (fv_random_chance(&random, jitter->unfinished)) leave_unfinished(p, 0.3f + 0.5f * fv_random_unit(&random));
     drop_strokes(p, &random, jitter->drop);
     fit_pose(p, (frame){.side = 1, .middle = 0.5f});
-    distortion d = draw_distortion(&random, jitter);
+    fv_distortion d = draw_distortion(&random, jitter);
     distort_pose(p, &d);
     fit_pose(p, (frame){.side = to.side * expf(fv_random_within(&random, jitter->scale)), .middle = to.middle});
     float right = to.side * fv_random_within(&random, jitter->shift);

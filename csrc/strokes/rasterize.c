@@ -233,10 +233,8 @@ static fv_status rasterize_range(const void *argument, size_t begin, size_t end,
     memset(c.is_touched, 0, tiles);
     for (size_t i = 0; i < tiles * TILE_PIXELS; i += LANES) vf_store(c.nearest + i, vf_splat(UNTOUCHED));
 
-    /* Pixel centres are at whole numbers. */
-    frame to = {(float)style->size - 2 * style->margin, ((float)style->size - 1) / 2, style->box, !style->refit};
     for (size_t item = begin; item < end; item++) {
-        fv_status status = take_pose(&c.pose, j->drawings, j->batch, item, to);
+        fv_status status = take_pose(&c.pose, j->drawings, j->batch, item, bitmap_frame(style));
         if (status != FV_OK) return status;
         c.pen = style->pen * c.pose.pen;
         measure_segments(&c);

@@ -72,6 +72,16 @@ typedef struct {
 fv_status fv_rasterize(uint8_t *out, const fv_drawings *drawings, const fv_stroke_batch *batch,
                        const fv_bitmap_style *style);
 
+typedef struct {
+    float x, y, step_x, step_y, pen; /* in pixels, whose centres are at whole numbers */
+} fv_segment;
+
+/* What fv_rasterize would draw. Drawing i of the batch fills out[starts[i], starts[i + 1]), which must have a place
+ * for each of its points. Places left over are zeros, and a dot is a segment of no length.
+ */
+fv_status fv_stroke_segments(fv_segment *out, const int64_t *starts, const fv_drawings *drawings,
+                             const fv_stroke_batch *batch, const fv_bitmap_style *style);
+
 /* Redraws pictures of drawings as fv_rasterize would draw their strokes with `refit` and `merge`, whatever their
  * colours, place, size and pen. Ink is whatever differs from the ground. A blank picture gives zeros.
  *
@@ -87,6 +97,21 @@ fv_status fv_frame_ink(float *out, const uint8_t *images, size_t count, size_t h
  */
 fv_status fv_jitter_bitmaps(uint8_t *out, const uint8_t *bitmaps, size_t count, size_t side,
                             const fv_stroke_batch *batch, size_t size);
+
+/* The random change of shape that strokes and bitmaps share: a smooth bend of the unit square, then a linear map. */
+typedef struct {
+    float pulls[16][2]; /* on the control points of a cubic Bezier patch */
+    float widen, shear, cosine, sine;
+} fv_distortion;
+
+typedef struct {
+    fv_distortion distortion;
+    float scale, middle_x, middle_y; /* from there to the bitmap, whose first pixel's centre is (1, 1) */
+    float pen;                       /* multiplies the odds of ink */
+} fv_bitmap_draw;
+
+/* What fv_jitter_bitmaps would draw for each of the batch, for a GPU to apply. */
+fv_status fv_bitmap_draws(fv_bitmap_draw *out, size_t side, const fv_stroke_batch *batch);
 
 /* out: [batch->count, length, 3]: x, y, and 0 at a stroke's first point, 1 within it or -1 for padding.
  * Each drawing is centred on the origin with a longer side of 1, then cut off after `length` points. With `offsets`,

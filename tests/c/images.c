@@ -69,6 +69,10 @@ static void check_batch(size_t side) {
         agree_floats(out, BATCH * side * side * (features.colour ? 4 : 1), 2e-2);
         agree_bytes(mirror, BATCH, 0);
     }
+    fv_picture_draw *draws = allocate(BATCH, sizeof *draws);
+    describe("picture draws of side %zu", side);
+    require(fv_picture_draws(draws, mirror, indices, BATCH, side, side, &changes, 2, 7, 0));
+    for (int i = 0; i < BATCH; i++) agree_floats(draws[i].tone.gain, 3, 1e-5);
 }
 
 void check_images(void) {

@@ -53,6 +53,9 @@ static void check_jittered_bitmaps(const fv_stroke_batch *batch) {
     describe("jitter bitmaps, jitter %d", batch->jitter != NULL);
     require(fv_jitter_bitmaps(out, bitmaps, DRAWINGS, SIDE, batch, SIZE));
     agree_bytes(out, DRAWINGS * SIZE * SIZE, 1);
+    fv_bitmap_draw *draws = allocate(DRAWINGS, sizeof *draws);
+    require(fv_bitmap_draws(draws, SIDE, batch));
+    agree_floats((float *)draws, DRAWINGS * sizeof *draws / sizeof(float), 1e-4);
 }
 
 /* The pictures are boxes drawn here, so that every build starts from the same bytes. */
@@ -105,6 +108,13 @@ void check_strokes(void) {
             require(fv_stroke_sequences(sequences, &drawings, &batch, length, offsets));
             agree_floats(sequences, DRAWINGS * length * 3, 1e-5);
         }
+
+        int64_t places[DRAWINGS + 1];
+        for (size_t i = 0; i <= DRAWINGS; i++) places[i] = (int64_t)(i * length);
+        fv_segment *segments = allocate(DRAWINGS * length, sizeof *segments);
+        describe("segments, jitter %d", jittered);
+        require(fv_stroke_segments(segments, places, &drawings, &batch, &(fv_bitmap_style){.size = 28, .pen = 2}));
+        agree_floats((float *)segments, DRAWINGS * length * 5, 1e-3);
     }
 
     float *points = allocate(4 * drawings.point_count, sizeof(float));

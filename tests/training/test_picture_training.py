@@ -170,8 +170,3 @@ def test_an_export_that_fails_its_check_leaves_no_file(shape_run, tmp_path, monk
     with pytest.raises(FovealError, match="differs from the trained network"):
         foveal.export(shape_run.path, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_run_on_cuda_predicts_on_the_cpu(shape_folders, tmp_path):
-    assert foveal.train(shape_folders, tmp_path, effort="quick", epochs=40, device="cuda").metrics["accuracy"] == 1

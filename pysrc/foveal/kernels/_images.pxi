@@ -19,6 +19,8 @@ cdef extern from "foveal.h" nogil:
     ctypedef struct fv_picture_augmentation:
         float rotation, scale, aspect, shear, shift, perspective
         float brightness, contrast, saturation, tint, gamma, blur, erase, colourless, extreme, overlay
+    ctypedef struct fv_picture_draw:
+        pass
     ctypedef struct fv_picture_features:
         bint local_contrast, standardize, colour
 
@@ -30,6 +32,10 @@ cdef extern from "foveal.h" nogil:
     fv_status fv_standardize(float *, const fv_images *)
     fv_status fv_jitter(void *, const fv_images *, const fv_tone *)
     fv_status fv_erase(void *, const fv_images *, const int32_t *, const float *)
+    fv_status fv_picture_draws(
+        fv_picture_draw *, const uint8_t *, const int64_t *, size_t, size_t, size_t,
+        const fv_picture_augmentation *, size_t, uint64_t, uint64_t,
+    )
     fv_status fv_picture_batch(
         float *, uint8_t *, const fv_images *, const int64_t *, size_t,
         const fv_picture_augmentation *, const fv_images *, const fv_picture_features *, uint64_t, uint64_t,
@@ -131,3 +137,17 @@ def picture_batch(
     with nogil:
         status = fv_picture_batch(target, flags, &source, chosen, count, &augmentation, over, &features, seed, epoch)
     check(status, f"indices must lie between 0 and {source.count - 1}, and {TOO_LARGE}" if status else "")
+
+
+def picture_draws(
+    out, mirror, indices, size_t size, size_t overlay_count, fv_picture_augmentation augmentation,
+    uint64_t seed, uint64_t epoch,
+):
+    assert out.itemsize == sizeof(fv_picture_draw)
+    cdef fv_picture_draw *draws = <fv_picture_draw *>address(out)
+    cdef const uint8_t *flags = <uint8_t *>address(mirror)
+    cdef const int64_t *chosen = <int64_t *>address(indices)
+    cdef size_t count = len(indices)
+    with nogil:
+        status = fv_picture_draws(draws, flags, chosen, count, size, size, &augmentation, overlay_count, seed, epoch)
+    check(status, TOO_LARGE)

@@ -30,6 +30,13 @@ cdef extern from "foveal.h" nogil:
         bint timed
         size_t position
         const char *fault
+    ctypedef struct fv_segment:
+        pass
+    ctypedef struct fv_bitmap_draw:
+        pass
+    fv_status fv_stroke_segments(fv_segment *out, const int64_t *starts, const fv_drawings *, const fv_stroke_batch *,
+                                 const fv_bitmap_style *)
+    fv_status fv_bitmap_draws(fv_bitmap_draw *out, size_t side, const fv_stroke_batch *)
     fv_status fv_longest_drawing(size_t *longest, const fv_drawings *, const fv_stroke_batch *)
     fv_status fv_rasterize(uint8_t *out, const fv_drawings *, const fv_stroke_batch *, const fv_bitmap_style *)
     fv_status fv_frame_ink(float *out, const uint8_t *images, size_t count, size_t height, size_t width,
@@ -80,6 +87,25 @@ def rasterize(out, drawings, indices, jitter, seed, epoch, size_t size, float pe
     with nogil:
         status = fv_rasterize(bitmaps, &view, &batch, &style)
     check(status, BAD_DRAWINGS)
+
+
+def stroke_segments(out, starts, drawings, indices, jitter, seed, epoch, size_t size, float pen, float margin):
+    cdef fv_drawings view = drawings_view(drawings)
+    cdef fv_stroke_batch batch = stroke_batch(len(starts) - 1, indices, jitter, seed, epoch)
+    cdef fv_bitmap_style style
+    style.size, style.pen, style.margin, style.refit, style.box = size, pen, margin, True, NULL
+    cdef fv_segment *segments = <fv_segment *>address(out)
+    cdef const int64_t *places = <int64_t *>address(starts)
+    with nogil:
+        status = fv_stroke_segments(segments, places, &view, &batch, &style)
+    check(status, BAD_DRAWINGS)
+
+
+def bitmap_draws(out, size_t side, indices, jitter, seed, epoch):
+    cdef fv_stroke_batch batch = stroke_batch(len(out), indices, jitter, seed, epoch)
+    cdef fv_bitmap_draw *draws = <fv_bitmap_draw *>address(out)
+    with nogil:
+        fv_bitmap_draws(draws, side, &batch)
 
 
 def frame_ink(out, images, size_t size, float pen, float margin):

@@ -1,5 +1,7 @@
 """The fused call that turns sample indices into an augmented, normalised batch of pictures."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -58,6 +60,22 @@ class PictureFeatures(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return 4 if self.colour else 1
 
 
+# image.h's fv_picture_draw
+PICTURE_DRAW = np.dtype(
+    [
+        ("matrix", np.float64, (3, 3)),
+        ("overlay", np.int32),
+        ("tone", np.float32, 6),
+        ("blur", np.float32),
+        ("blur_reach", np.int32),
+        ("box", np.int32, 4),
+        ("box_light", np.float32),
+        ("mirrored", np.bool_),
+        ("colourless", np.bool_),
+    ],
+    align=True,
+)
+
 _UNCHANGED, _DEFAULT_FEATURES = PictureAugmentation(), PictureFeatures()
 
 
@@ -96,4 +114,22 @@ def picture_batch(
         output(mirror, indices.shape, np.bool_, *inputs, out)
     settings = msgspec.structs.asdict(augmentation), msgspec.structs.asdict(features)
     _native.picture_batch(out, mirror, images, indices, overlays, *settings, seed % 2**64, epoch % 2**64)
+    return out
+
+
+def picture_draws(
+    size: int,
+    indices: NDArray[np.int64],
+    augmentation: PictureAugmentation,
+    *,
+    seed: int,
+    epoch: int,
+    mirror: NDArray[np.bool_],
+    overlays: int,
+) -> NDArray[Any]:
+    """The changes that `picture_batch` would make to square pictures, given so many overlays, as PICTURE_DRAW."""
+    indices = dense(indices, np.int64).ravel()
+    mirror, out = dense(np.broadcast_to(mirror, indices.shape), np.bool_), np.empty(len(indices), PICTURE_DRAW)
+    ranges = msgspec.structs.asdict(augmentation)
+    _native.picture_draws(out, mirror, indices, size, overlays, ranges, seed % 2**64, epoch % 2**64)
     return out

@@ -14,6 +14,7 @@ from foveal.kernels import _native
 from foveal.kernels._arrays import dense, output
 
 MAX_BITMAP_SIZE = 8192
+BITMAP_DRAW_FLOATS = 40
 CHANNELS = ("ink", "order", "time")
 
 # Google's bitmaps show 304 units, with a pen of 16, around a drawing of 255.
@@ -85,6 +86,31 @@ def rasterize(
     return out
 
 
+def segments(
+    drawings: Drawings,
+    size: int,
+    *,
+    pen: float,
+    margin: float,
+    indices: ArrayLike,
+    jitter: StrokeJitter | None = None,
+    seed: int = 0,
+    epoch: int = 0,
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """What `rasterize` with `refit` would draw, and how many of the rows each drawing has.
+
+    A row is x, y, the step in each, and the pen. There is one for every point, of zeros if it starts no segment.
+    """
+    pen, margin = _checked_style(size, pen, margin)
+    _check_type(drawings)
+    count, batch = _batch(drawings, np.asarray(indices), jitter, seed, epoch)
+    _native.longest_drawing(drawings, count, rows := batch[0])  # which checks them
+    firsts, ends = (drawings.stroke_starts[drawings.drawing_starts[at]] for at in (rows, rows + 1))
+    starts = np.concatenate([[0], np.cumsum(counts := ends - firsts)])
+    _native.stroke_segments(out := np.empty((starts[-1], 5), np.float32), starts, drawings, *batch, size, pen, margin)
+    return out, counts
+
+
 def frame_ink(
     images: ArrayLike,
     size: int = 28,
@@ -128,6 +154,15 @@ def jitter_bitmaps(
     count, batch = _batch(sources, indices, jitter, seed, epoch)
     out = output(out, (count, size, size), np.uint8, *_present(sources, batch[0]))
     _native.jitter_bitmaps(out, sources, *batch, size)
+    return out
+
+
+def bitmap_draws(
+    side: int, *, indices: ArrayLike, jitter: StrokeJitter | None = None, seed: int = 0, epoch: int = 0
+) -> NDArray[np.float32]:
+    """The changes that `jitter_bitmaps` would make to bitmaps of that side. A row is strokes.h's `fv_bitmap_draw`."""
+    count, batch = _batch((), np.asarray(indices), jitter, seed, epoch)
+    _native.bitmap_draws(out := np.empty((count, BITMAP_DRAW_FLOATS), np.float32), side, *batch)
     return out
 
 

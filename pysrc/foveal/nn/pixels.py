@@ -46,13 +46,18 @@ def on_white(image: Tensor) -> Tensor:
     return rgb + (1 - rgb) * clear
 
 
+def reflected(size: int, window: int, device: torch.device | None = None) -> Tensor:
+    """[size, window]: the pixels in each pixel's window, with reflected borders."""
+    period = max(2 * (size - 1), 1)
+    sources = (torch.arange(size, device=device)[:, None] + torch.arange(window, device=device) - window // 2) % period
+    return torch.minimum(sources, period - sources)
+
+
 def blur_matrix(size: int, window: int = 9, sigma: float = 2.0) -> Tensor:
-    """Multiplying by this blurs along one axis with reflected borders, three times faster than a convolution."""
+    """Multiplying by this blurs along one axis, three times faster than a convolution."""
     offsets = torch.arange(window) - window // 2
     weights = (torch.softmax(-(offsets.double() ** 2) / (2 * sigma**2), 0) * BLUR_UNIT).round().float() / BLUR_UNIT
-    period = max(2 * (size - 1), 1)
-    sources = (torch.arange(size)[:, None] + offsets) % period
-    return torch.zeros(size, size).scatter_add_(1, torch.minimum(sources, period - sources), weights.expand(size, -1))
+    return torch.zeros(size, size).scatter_add_(1, reflected(size, window), weights.expand(size, -1))
 
 
 def _moments(x: Tensor, least: float) -> tuple[Tensor, Tensor]:

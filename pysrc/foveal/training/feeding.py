@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from foveal.data.dataset import Rows, Split
 from foveal.data.parallel import ahead
@@ -60,12 +61,12 @@ def _made_in_bulk(feeder: DeviceFeeder, orders: Iterable[Order], device: torch.d
             for first in epoch:
                 yield [first, *islice(epoch, max(feeder.bulk // len(first.rows) - 1, 0))]  # noqa: B031
 
-    def draw(group: list[Order]) -> tuple[list[int], Iterable[torch.Tensor]]:
+    def draw(group: list[Order]) -> tuple[list[int], Iterable[object]]:
         rows = [order.rows for order in group]
         return [*map(len, rows)], feeder.draw(np.concatenate(rows), group[0].epoch)
 
     # The thread that runs ahead must leave the device alone, or it would spoil a recording.
     for sizes, draws in ahead(draw, groups()):
-        inputs, targets = feeder.apply(*(devices.upload(tensor, device) for tensor in draws))
+        inputs, targets = feeder.apply(*(devices.upload(x, device) if isinstance(x, Tensor) else x for x in draws))
         for target, *parts in zip(*(tensor.split(sizes) for tensor in (targets, *inputs)), strict=True):
             yield Batch(tuple(parts), target)

@@ -17,15 +17,16 @@ from foveal.data.pictures import Pictures, rgb_at
 from foveal.data.pixels import as_rgb
 from foveal.errors import FovealError
 from foveal.kernels import PictureAugmentation, PictureFeatures
+from foveal.kernels.batches import picture_draws
 from foveal.nn import pixels
 from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.session import Feeds
-from foveal.training import clutter
+from foveal.training import clutter, device_feeders
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
 from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Plan, Settings, chosen_count
-from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
+from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
 # Colour changes stay mild, because colour may be all that tells two classes apart.
 AUGMENTATION = PictureAugmentation(
@@ -136,11 +137,8 @@ class PictureTask(ClassifierTask[PictureRecipe]):
         return network.to(memory_format=torch.channels_last)
 
     def feeder(self, split: Split) -> Feeder:
-        recipe = self.recipe
+        recipe, mirrored = self.recipe, self._mirrored_classes()
         images = rgb_at(cast(Pictures, split.samples), recipe.size)
-        mirrored = np.full(len(self.classes), -1)
-        for name, image_name in recipe.mirror.items():
-            mirrored[self.classes.index(name, "mirror: the data")] = self.classes.index(image_name, "mirror: the data")
 
         def feed(rows: Rows, epoch: int | None) -> Batch:
             rows, scenes = rows[rows >= 0], ~rows[rows < 0]
@@ -164,6 +162,35 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             return Batch((_as_input(batch),), torch.from_numpy(labels))
 
         return feed
+
+    def device_feeder(self, split: Split, device: torch.device, room: int) -> DeviceFeeder | None:
+        recipe, mirrored, overlays = self.recipe, self._mirrored_classes(), self._overlays
+        if (images := rgb_at(cast(Pictures, split.samples), recipe.size)).nbytes > room:
+            return None
+
+        def choose(rows: Rows, epoch: int) -> tuple[Rows, NDArray[np.int64], NDArray[Any]]:
+            is_scene, labels = rows < 0, split.labels[rows.clip(0)].astype(np.int64)
+            table = picture_draws(
+                recipe.size,
+                indices := np.where(is_scene, ~rows, rows),
+                _augmentation_in(epoch, recipe),
+                seed=recipe.seed,
+                epoch=epoch,
+                mirror=(mirrored[labels] >= 0) & ~is_scene,
+                overlays=0 if overlays is None else len(overlays),
+            )
+            labels = np.where(is_scene, -1, np.where(table["mirrored"], mirrored[labels], labels))
+            return indices + is_scene * len(images), labels, table
+
+        stores = [images, self._scenes] if recipe.distractors else [images]
+        return device_feeders.for_pictures(stores, overlays, recipe.features, choose, device)
+
+    def _mirrored_classes(self) -> NDArray[np.int64]:
+        """The class of each one's mirror image, or -1."""
+        mirrored = np.full(len(self.classes), -1)
+        for name, image_name in self.recipe.mirror.items():
+            mirrored[self.classes.index(name, "mirror: the data")] = self.classes.index(image_name, "mirror: the data")
+        return mirrored
 
     @cached_property
     def _overlays(self) -> NDArray[np.uint8] | None:

@@ -13,11 +13,15 @@ MOST_GRAPHS = 32
 Work = Callable[[], None]
 
 
+def is_recurrent(network: nn.Module) -> bool:
+    return any(isinstance(module, nn.RNNBase) for module in network.modules())
+
+
 def can_replay(network: nn.Module) -> bool:
     """A replay runs no Python, so it would freeze any choice that someone else's module makes there."""
     homes = [type(module).__module__ for module in network.modules()]
     known = homes[0].startswith("foveal.") and all(home.startswith(("foveal.", "torch.nn.")) for home in homes)
-    return known and not any(isinstance(module, nn.RNNBase) for module in network.modules())
+    return known and not is_recurrent(network)  # whose batches are of too many lengths
 
 
 @contextmanager
@@ -60,7 +64,7 @@ class Replayed:
             if self.calls[shapes] <= WARM_UP or len(self.recordings) == MOST_GRAPHS:
                 self.function(*tensors)
                 return
-            places = [torch.empty_like(tensor) for tensor in tensors]
+            places = [tensor.clone() for tensor in tensors]
             self.recordings[shapes] = places, self.record(lambda: self.function(*places))
         places, replay = self.recordings[shapes]
         for place, tensor in zip(places, tensors, strict=True):

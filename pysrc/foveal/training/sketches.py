@@ -18,10 +18,10 @@ from foveal.kernels import StrokeJitter
 from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.sketches import SketchInput
-from foveal.training import sketch_defaults, sketch_graphs
+from foveal.training import device_feeders, sketch_defaults, sketch_graphs
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.recipe import ClassifierRecipe, Effort, Settings
-from foveal.training.task import Batch, Calibration, Examples, ExportOptions, Feeder, Graph
+from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
 ZOOM = 2  # pictures are framed this much larger than the network's bitmap, so that jitter does not blur them
 FRAMED_IN_MEMORY = 1 << 29  # bytes; an array that would need more is framed a batch at a time
@@ -39,26 +39,30 @@ class SketchRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     both_ways: bool = False
 
 
+def _framed(pictures: Pixels, view: SketchInput) -> Pixels:
+    return (view.frame_ink(pictures, ZOOM) * 255 + 0.5).astype(np.uint8)
+
+
+def _all_framed(pictures: Pictures, view: SketchInput) -> Pixels | None:
+    if isinstance(pictures, PictureArray) and len(pictures) * (ZOOM * view.size) ** 2 > FRAMED_IN_MEMORY:
+        return None
+    return pictures.prepared(f"ink {view} {ZOOM}", lambda some: _framed(some, view))
+
+
 def bitmaps_of(samples: Samples, view: SketchInput) -> Callable[..., NDArray[np.uint8]]:
     """A function from `indices`, and perhaps `jitter`, `seed` and `epoch`, to the network's bitmaps."""
     if isinstance(samples, DrawingStore):
         return lambda **batch: view.rasterize(samples.drawings, **batch)
+    if (bitmaps := _all_framed(cast(Pictures, samples), view)) is not None:
+        return lambda **batch: kernels.jitter_bitmaps(bitmaps, view.size, **batch)
 
-    def framed(pictures: Pixels) -> Pixels:
-        return (view.frame_ink(pictures, ZOOM) * 255 + 0.5).astype(np.uint8)
+    def afresh(indices: Rows, seed: int = 0, **batch: Any) -> NDArray[np.uint8]:
+        # Rows are renumbered from 0 here, so the first of them tells one batch's jitter from the next one's.
+        return kernels.jitter_bitmaps(
+            _framed(samples.take(indices), view), view.size, seed=seed + (int(indices[0]) << 32), **batch
+        )
 
-    pictures = cast(Pictures, samples)
-    if isinstance(pictures, PictureArray) and len(pictures) * (ZOOM * view.size) ** 2 > FRAMED_IN_MEMORY:
-
-        def afresh(indices: Rows, seed: int = 0, **batch: Any) -> NDArray[np.uint8]:
-            # Rows are renumbered from 0 here, so the first of them tells one batch's jitter from the next one's.
-            return kernels.jitter_bitmaps(
-                framed(pictures.take(indices)), view.size, seed=seed + (int(indices[0]) << 32), **batch
-            )
-
-        return afresh
-    bitmaps = pictures.prepared(f"ink {view} {ZOOM}", framed)
-    return lambda **batch: kernels.jitter_bitmaps(bitmaps, view.size, **batch)
+    return afresh
 
 
 class _BothWays(nn.Module):
@@ -106,6 +110,15 @@ class SketchTask(ClassifierTask[SketchRecipe]):
         if isinstance(split.samples, DrawingStore):
             return {"points": kernels.sequences(split.samples.take(rows), offsets=False)}
         return {"image": bitmaps_of(split.samples, self.view)(indices=rows)[..., None]}
+
+    def device_feeder(self, split: Split, device: torch.device, room: int) -> DeviceFeeder | None:
+        jitter, seed = self.recipe.augmentation, self.recipe.seed
+        if isinstance(split.samples, DrawingStore):
+            return device_feeders.for_drawings(split.samples.drawings, split.labels, self.view, jitter, seed)
+        bitmaps = _all_framed(cast(Pictures, split.samples), self.view)
+        if bitmaps is None or bitmaps.nbytes > room:
+            return None
+        return device_feeders.for_bitmaps(bitmaps, split.labels, self.recipe.size, jitter, seed, device)
 
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
         chosen = self.classes.choose(options.classes, "the model") if options.classes else None

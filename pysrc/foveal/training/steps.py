@@ -7,14 +7,15 @@ from torch import Tensor, nn
 
 from foveal.training import devices, processes
 from foveal.training.optimisers import AdamW, Rates
-from foveal.training.replay import Replayed, can_replay
+from foveal.training.replay import Replayed, can_replay, is_recurrent
 from foveal.training.task import AnyTask, Batch
 
 RATES_AT_ONCE = 1024  # steps' worth that go to the device together
 
 
 def forward(task: AnyTask, network: nn.Module, inputs: Sequence[Tensor], device: torch.device) -> Tensor:
-    if not (task.bfloat16 and devices.has_bfloat16(device)):
+    # Autocast runs cuDNN's recurrent layers in float16, whose gradients would vanish unless the loss were scaled.
+    if not (task.bfloat16 and devices.has_bfloat16(device)) or (device.type == "cuda" and is_recurrent(network)):
         return network(*inputs).float()
     with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):  # a recording cannot use the cache
         return network(*inputs).float()

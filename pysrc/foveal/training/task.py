@@ -35,11 +35,11 @@ Examples = dict[str, NDArray[Any]]
 class DeviceFeeder(NamedTuple):
     """A feeder's augmented batches, made on an accelerator, about `bulk` samples at a time.
 
-    `draw` takes rows and an epoch, and leaves the device alone. `apply` takes the small tensors that it gives, once
-    they are on the device.
+    `draw` takes rows and an epoch, and leaves the device alone. `apply` takes what it gives, once the tensors among
+    that are on the device.
     """
 
-    draw: Callable[[Rows, int], Sequence[Tensor]]
+    draw: Callable[[Rows, int], Sequence[object]]
     apply: Callable[..., Batch]
     bulk: int
 
