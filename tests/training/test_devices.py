@@ -201,6 +201,28 @@ def test_padding_a_mesh_changes_no_gradient(case):
     torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("case", CASES, indirect=True)
+def test_the_gpus_loss_and_gradients_are_the_kernels(case):
+    (task, train), results = without_dropout(case), []
+    for device in (CPU, devices.choose_device("cuda")):
+        inputs, target = feeding.moved(task.feeder(train)(train.rows[:32], 0), device)
+        loss = task.loss(task.network.to(device)(*inputs), target)
+        gradients = torch.autograd.grad(loss, list(task.network.parameters()))
+        results.append((loss.item(), torch.cat([gradient.flatten() for gradient in gradients]).cpu()))
+    (expected_loss, expected), (loss, gradient) = results
+    assert loss == pytest.approx(expected_loss, rel=0.01)
+    assert torch.cosine_similarity(gradient, expected, 0) > 0.98  # cuDNN rounds to TF32
+    assert gradient.norm() == pytest.approx(expected.norm(), rel=0.05)
+
+
+def without_dropout(case):
+    for module in case[0].network.modules():
+        if isinstance(module, nn.Dropout):
+            module.p = 0
+    return case
+
+
 def weights(task):
     return torch.cat([weight.detach().flatten() for weight in task.network.parameters()])
 
@@ -208,11 +230,8 @@ def weights(task):
 @pytest.mark.parametrize("case", CASES, indirect=True)
 def test_replayed_steps_are_plain_steps(case, device, monkeypatch):
     """Rounding grows from step to step, so each step starts from the same state."""
-    task, train = case
+    task, train = without_dropout(case)
     monkeypatch.setattr(replay, "WARM_UP", 1)
-    for module in task.network.modules():
-        if isinstance(module, nn.Dropout):
-            module.p = 0
     with replay.own_stream(device):
         task.network.to(device)
         twin = copy.copy(task)
@@ -297,7 +316,7 @@ def test_other_peoples_modules_are_not_replayed(sources):
         assert not replay.can_replay(network)
 
 
-def test_a_run_on_the_device_learns_and_goes_on_on_the_cpu(shape_folders, tmp_path, request, device, monkeypatch):
+def test_a_run_on_the_device_learns_and_goes_on_on_the_cpu(shape_folders, tmp_path, device, monkeypatch):
     def save_and_stop(folder, checkpoint, save=run.save):
         save(folder, checkpoint)
         if checkpoint.progress.step == 30:

@@ -31,7 +31,8 @@ class Pieces(NamedTuple):
         _, _, step_x, step_y, pen = segments.T
         pieces = ((np.maximum(abs(step_x), abs(step_y)) / SPAN).astype(np.int32) + 1) * (pen > 0)
         window = math.ceil(SPAN + pen.max(initial=0) + 1)
-        return cls(*(torch.from_numpy(array) for array in (segments, counts, pieces)), int(pieces.sum()), window)
+        tensors = torch.from_numpy(segments), torch.from_numpy(counts), torch.from_numpy(pieces)
+        return cls(*tensors, int(pieces.sum()), window)
 
 
 def rasterize(pieces: Pieces, size: int) -> Tensor:

@@ -90,7 +90,7 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
         checkpoint = resumed or run.new_checkpoint(task, dataset)
         if request.module is not None and not resumed:
             own_modules.check_export(task, checkpoint)
-        processes.check_agreement(msgspec.json.encode(checkpoint.progress))
+        processes.check_agreement([checkpoint.progress.recipe, checkpoint.progress.data, checkpoint.progress.step])
         if processes.rank():
             if not (checkpoint.progress.finished or isinstance(task, Solvable)):
                 fit(task, dataset, checkpoint, device, save=lambda: None, log=lambda step, point: None)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, distributed, nn
@@ -46,7 +47,7 @@ def joined(device: torch.device) -> Iterator[None]:
     if not distributed.is_initialized():
         # Sizes go from host to host, so that no step waits for a GPU to learn them.
         distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-        atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        atexit.register(_leave)
     threads = kernels.threads()
     kernels.set_threads(min(threads, max((os.cpu_count() or 1) // _from_torchrun("LOCAL_WORLD_SIZE", 1), 1)))
     try:
@@ -60,10 +61,15 @@ def joined(device: torch.device) -> Iterator[None]:
         kernels.set_threads(threads)
 
 
-def check_agreement(state: bytes) -> None:
+def _leave() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def check_agreement(state: object) -> None:
     """Machines with other data, or without the run folder to resume from, would otherwise train a muddle."""
     if count() > 1:
-        digests = _from_each(torch.tensor(list(hashlib.sha256(state).digest())))
+        digests = _from_each(torch.tensor(list(hashlib.sha256(msgspec.json.encode(state)).digest())))
         if any(not torch.equal(digest, digests[0]) for digest in digests):
             raise FovealError("the processes differ in their data, settings or checkpoint; give every machine the same")
 
@@ -73,9 +79,10 @@ def share(rows: Rows) -> Rows:
     return rows[len(rows) * rank() // count() : len(rows) * (rank() + 1) // count()]
 
 
-def averaging(network: nn.Module, device: torch.device) -> nn.Module:
+def averaging(network: nn.Module, device: torch.device, uses_every_weight: bool) -> nn.Module:
     """The network, with its gradients averaged over the processes."""
-    return nn.parallel.DistributedDataParallel(network, [device] if device.type == "cuda" else None)
+    devices = [device] if device.type == "cuda" else None
+    return nn.parallel.DistributedDataParallel(network, devices, find_unused_parameters=not uses_every_weight)
 
 
 def follow_first(network: nn.Module) -> None:

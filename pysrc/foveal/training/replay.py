@@ -17,11 +17,16 @@ def is_recurrent(network: nn.Module) -> bool:
     return any(isinstance(module, nn.RNNBase) for module in network.modules())
 
 
-def can_replay(network: nn.Module) -> bool:
-    """A replay runs no Python, so it would freeze any choice that someone else's module makes there."""
+def is_built_in(network: nn.Module) -> bool:
     homes = [type(module).__module__ for module in network.modules()]
-    known = homes[0].startswith("foveal.") and all(home.startswith(("foveal.", "torch.nn.")) for home in homes)
-    return known and not is_recurrent(network)  # whose batches are of too many lengths
+    return homes[0].startswith("foveal.") and all(home.startswith(("foveal.", "torch.nn.")) for home in homes)
+
+
+def can_replay(network: nn.Module) -> bool:
+    """A replay runs no Python, so it would freeze any choice that someone else's module makes there. A recurrent
+    network's batches are of too many lengths.
+    """
+    return is_built_in(network) and not is_recurrent(network)
 
 
 @contextmanager

@@ -69,6 +69,9 @@ class SequenceTask(SketchTask):
 
         return feed
 
+    def device_feeder(self, split: Split, device: torch.device, room: int) -> None:
+        """Rows of points are small, and quicker to send than to make there."""
+
     def previewer(self, split: Split) -> Feeder:
         return super().feeder(split)
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from foveal.training import devices, processes
 from foveal.training.optimisers import AdamW, Rates
-from foveal.training.replay import Replayed, can_replay, is_recurrent
+from foveal.training.replay import Replayed, can_replay, is_built_in, is_recurrent
 from foveal.training.task import AnyTask, Batch
 
 RATES_AT_ONCE = 1024  # steps' worth that go to the device together
@@ -29,7 +29,9 @@ class Stepper:
         self.optimiser = task.optimiser()
         self.losses = torch.zeros(2, device=device)  # their sum and their count, until someone clears them
         self.processes = processes.count()
-        self.network = processes.averaging(task.network, device) if self.processes > 1 else task.network
+        self.network = task.network
+        if self.processes > 1:
+            self.network = processes.averaging(task.network, device, uses_every_weight=is_built_in(task.network))
         self.rates: dict[int, Tensor] = {}
         self.take: Callable[..., None] | None = None
         if devices.is_accelerator(device) and isinstance(self.optimiser, AdamW):
