@@ -13,9 +13,10 @@ SECONDS = 0.03
 
 
 def median_seconds(call: Callable[[], object]) -> float:
-    """Of as many calls as fit in a moment, and at least three."""
+    """Of as many calls as fit in a moment of processor time, and at least three."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < SECONDS:
+    end = time.process_time() + SECONDS  # by the wall clock, one pause would leave only the first, cold calls
+    while len(times) < 3 or time.process_time() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
