@@ -52,6 +52,12 @@ static void draw_tone(fv_tone *tone, fv_random *random, const fv_picture_augment
     for (int c = 0; c < 3; c++) tone->gain[c] = brightness * random_factor(random, range->tint);
 }
 
+/* `least` and `span` are in 24ths of the side. */
+static void draw_blur(fv_picture_draw *draw, fv_random *random, grid g, float least, float span) {
+    draw->blur = (least + span * fv_random_unit(random)) * (float)fv_min(g.height, g.width) / 24;
+    draw->blur_reach = (int32_t)fv_min((size_t)ceilf(2 * draw->blur), FV_MAX_WINDOW / 2);
+}
+
 /* The box is about as bright as the picture, so that it does not upset the normalisation of a dark one. */
 static void draw_box(fv_picture_draw *draw, fv_random *random, grid g) {
     size_t side[2] = {g.width, g.height};
@@ -71,9 +77,12 @@ static fv_picture_draw draw_changes(fv_random random, fv_picture_augmentation ra
     if (fv_random_chance(&random, range.overlay) && overlay_count)
         draw.overlay = (int32_t)(fv_random_bits(&random) % fv_min(overlay_count, INT32_MAX));
     draw_tone(&draw.tone, &random, &range);
-    if (fv_random_chance(&random, range.blur)) {
-        draw.blur = (0.3f + 0.7f * fv_random_unit(&random)) * (float)fv_min(g.height, g.width) / 24;
-        draw.blur_reach = (int32_t)fv_min((size_t)ceilf(2 * draw.blur), FV_MAX_WINDOW / 2);
+    if (range.sharpen && fv_random_chance(&random, range.sharpen)) {
+        draw_blur(&draw, &random, g, 0.7f, 0.5f);
+        draw.sharpness = 1 + 4 * fv_random_unit(&random);
+        draw.white = 2 * fv_random_unit(&random);
+    } else if (fv_random_chance(&random, range.blur)) {
+        draw_blur(&draw, &random, g, 0.3f, 0.7f);
     }
     if (fv_random_chance(&random, range.erase)) draw_box(&draw, &random, g);
     draw.colourless = fv_random_chance(&random, range.colourless);
@@ -120,6 +129,21 @@ static void blur(float *rgb, float *spare, grid g, const fv_picture_draw *draw) 
     for (float *plane = rgb; plane < rgb + 3 * g.size; plane += g.size) {
         fv__blur_plane(spare, plane, &g, &window);
         memcpy(plane, spare, g.size * sizeof(float));
+    }
+}
+
+static void sharpen(float *rgb, float *spare, grid g, const fv_picture_draw *draw) {
+    moments m = measure(rgb, 3, g);
+    float mean = mean_of(m, 3 * g.height * g.width), deviation = deviation_of(m, 3 * g.height * g.width);
+    float black = fmaxf(mean - 1.5f * deviation, 0), white = fminf(mean + draw->white * deviation, 1) + 0.01f;
+    gaussian window;
+    make_gaussian(&window, 2 * draw->blur_reach + 1, draw->blur);
+    for (float *plane = rgb; plane < rgb + 3 * g.size; plane += g.size) {
+        fv__blur_plane(spare, plane, &g, &window);
+        FOR_VECTORS(g, x, at) {
+            vf v = vf_load(plane + at), crisp = v + draw->sharpness * (v - vf_load(spare + at));
+            vf_store(plane + at, vf_clamp((crisp - black) * (1 / (white - black)), 0, 1));
+        }
     }
 }
 
@@ -203,7 +227,7 @@ static fv_status batch_range(const void *argument, size_t begin, size_t end, voi
         load_planes(rgb, g, (const uint8_t *)spare, g.size * sizeof(float), RGB);
         if (draw.overlay >= 0) lay_over(rgb, g, picture_at(job->overlays, (size_t)draw.overlay));
         jitter(rgb, g, draw.tone);
-        if (draw.blur_reach) blur(rgb, spare, g, &draw);
+        if (draw.blur_reach) (draw.sharpness ? sharpen : blur)(rgb, spare, g, &draw);
         if (draw.box[2]) erase(rgb, g, &draw);
         write_features(job->out + i * g.height * g.width * (job->features.colour ? 4 : 1), rgb, luma, spare, g, job,
                        draw.colourless);

@@ -91,6 +91,7 @@ typedef struct {
     float colourless; /* chance that the colour channels are zero, so that shape alone must serve */
     float extreme;    /* chance that scale, aspect, shear, shift, brightness and contrast go 2.5 times as far */
     float overlay;    /* chance that one of the overlays is laid on top, dimmed to suit the picture */
+    float sharpen;    /* chance of the crisp edges and flat colours of a drawing, in place of any blur */
 } fv_picture_augmentation;
 
 /* What the network sees: luma, after these steps. */
@@ -116,6 +117,8 @@ typedef struct {
     fv_tone tone;
     float blur;         /* sigma */
     int32_t blur_reach; /* the window's radius; 0 for no blur */
+    float sharpness;    /* if not 0, the blur's change is undone so many times over, and the levels are stretched */
+    float white;        /* where they then clip, in deviations above the mean */
     int32_t box[4];     /* to erase: left, top, width and height */
     float box_light;    /* as a multiple of the picture's mean */
     bool mirrored, colourless;

@@ -55,8 +55,8 @@ static void check_batch(size_t side) {
     enum { PICTURES = 5, BATCH = 12 };
     fv_images in = {random_bytes(PICTURES * side * side * 3), PICTURES, side, side, 3, FV_PIXEL_U8};
     fv_images overlays = {random_bytes(2 * side * side * 4), 2, side, side, 4, FV_PIXEL_U8};
-    const fv_picture_augmentation changes = {15,  .1f, .1f, .1f, .1f, .1f, .3f, .3f,
-                                             .3f, .1f, .2f, .5f, .5f, .3f, .2f, .5f};
+    const fv_picture_augmentation changes = {15,  .1f, .1f, .1f, .1f, .1f, .3f, .3f, .3f,
+                                             .1f, .2f, .5f, .5f, .3f, .2f, .5f, .2f};
     float *out = allocate(BATCH * side * side * 4, sizeof(float));
     int64_t indices[BATCH];
     uint8_t mirror[BATCH];

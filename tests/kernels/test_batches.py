@@ -46,7 +46,7 @@ def test_a_draw_depends_only_on_seed_epoch_and_index(set_threads):
 )
 def test_every_copy_of_a_picture_gets_its_own_draw(change):
     copies = pictures(1).repeat(256, axis=0)
-    amount = {"rotation": 20, "blur": 1, "erase": 1}.get(change, 0.3)
+    amount = {"rotation": 20, "blur": 1, "erase": 1, "sharpen": 1}.get(change, 0.3)
     batch = picture_batch(copies, np.arange(256), PictureAugmentation(**{change: amount}))
     assert len({sample.tobytes() for sample in batch}) >= 255
 
@@ -100,6 +100,14 @@ def test_overlays_are_composited_in_the_pictures_light(shape):
 def test_overlays_must_fit(shape):
     with pytest.raises(FovealError, match="overlays must be"):
         picture_batch(pictures(3), [0], PictureAugmentation(overlay=0.5), overlays=shape and np.zeros(shape, np.uint8))
+
+
+def test_sharpening_steepens_an_edge_and_stretches_the_levels():
+    ramp = np.broadcast_to(np.interp(np.arange(32), [12, 20], [40, 90])[:, None], (50, 32, 32, 3)).astype(np.uint8)
+    batch = picture_batch(ramp, np.arange(50), PictureAugmentation(sharpen=1), PLAIN_LUMA)[:, 16, :, 0]
+    assert batch.min() >= 0 and batch.max() <= 1.001
+    assert (np.ptp(batch, axis=1) > 2 * 50 / 255).all()
+    assert (batch[:, 12] < batch[:, 0]).all() and (batch[:, 20] >= batch[:, 31]).all()  # an unsharp mask overshoots
 
 
 def test_only_flagged_pictures_are_mirrored_and_the_flags_say_which():

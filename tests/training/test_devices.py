@@ -24,7 +24,7 @@ from foveal.training.recipe import Choices
 from foveal.training.steps import Stepper
 
 CPU, META = torch.device("cpu"), torch.device("meta")
-PICTURE_CHANGES = {"extreme": 0.3, "overlay": 0.5, "erase": 0.5, "blur": 0.5}
+PICTURE_CHANGES = {"extreme": 0.3, "overlay": 0.5, "erase": 0.5, "blur": 0.5, "sharpen": 0.3}
 JITTER = {"drop": 0.3, "bend": 0.2, "stretch": 0.2, "shear": 0.2, "rotation": 30, "scale": 0.4, "shift": 0.2}
 SKETCH = {"size": 24, "augmentation": JITTER | {"mirror": 0.5, "pen": 0.8}}
 CASES = {

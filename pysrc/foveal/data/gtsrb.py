@@ -65,6 +65,11 @@ SIGNS = (
     "End of no passing",
     "End of no passing by vehicles over 3.5 metric tons",
 )
+_SYMMETRIC, _HANDED = (11, 12, 13, 15, 17, 18, 22, 26, 30, 35), ((19, 20), (33, 34), (36, 37), (38, 39))
+# What each sign is in a mirror, for those that are then still signs.
+MIRROR_IMAGES = {SIGNS[n]: SIGNS[n] for n in _SYMMETRIC} | {
+    SIGNS[a]: SIGNS[b] for pair in _HANDED for a, b in (pair, pair[::-1])
+}
 EDITIONS = {39_209: ", final edition", 26_640: ", competition edition"}
 TEST_SIZE = 12_630
 TRACK_LENGTH = 30

@@ -18,7 +18,7 @@ cdef extern from "foveal.h" nogil:
         pass
     ctypedef struct fv_picture_augmentation:
         float rotation, scale, aspect, shear, shift, perspective
-        float brightness, contrast, saturation, tint, gamma, blur, erase, colourless, extreme, overlay
+        float brightness, contrast, saturation, tint, gamma, blur, erase, colourless, extreme, overlay, sharpen
     ctypedef struct fv_picture_draw:
         pass
     ctypedef struct fv_picture_features:

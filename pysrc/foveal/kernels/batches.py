@@ -36,6 +36,7 @@ class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=Tru
     colourless: float = 0.0
     extreme: float = 0.0
     overlay: float = 0.0
+    sharpen: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in msgspec.structs.asdict(self).items():
@@ -68,6 +69,8 @@ PICTURE_DRAW = np.dtype(
         ("tone", np.float32, 6),
         ("blur", np.float32),
         ("blur_reach", np.int32),
+        ("sharpness", np.float32),
+        ("white", np.float32),
         ("box", np.int32, 4),
         ("box_light", np.float32),
         ("mirrored", np.bool_),

@@ -35,6 +35,7 @@ class ConvNet(nn.Module):
         return self.head(self.blocks(x).amax((2, 3)) * HEAD_GAIN)
 
 
+register("tiny", "picture", partial(ConvNet, [[16, 16], [32, 32], [48, 64], [96]]), "under 150 KB in int8")
 register("small", "picture", partial(ConvNet, [[16, 16], [32, 32], [64, 64], [128]]), "seven narrow convolutions")
 register(
     "medium", "picture", partial(ConvNet, [[16, 16, 32], [32, 64], [64, 128]]), "seven, with more of them at full size"

@@ -18,6 +18,8 @@ class Draws(NamedTuple):
     overlay: Tensor
     tone: Tensor
     blur_weights: Tensor
+    sharpness: Tensor
+    white: Tensor
     box: Tensor
     box_light: Tensor
     colourless: Tensor
@@ -39,7 +41,8 @@ def changed(pictures: Tensor, draws: Draws, overlays: Tensor | None, features: F
         rgb = _laid_over(rgb, overlays, draws.overlay)
     rgb = _toned(rgb, draws.tone, features.luma)
     if draws.blur_weights.shape[1] > 1:
-        rgb = _blurred(rgb, draws.blur_weights)
+        soft = _blurred(rgb, draws.blur_weights)
+        rgb = torch.where(_each(draws.sharpness > 0), _sharpened(rgb, soft, draws.sharpness, draws.white), soft)
     inputs = features(_erased(rgb, draws.box, draws.box_light))
     inputs[:, 1:].masked_fill_(_each(draws.colourless), 0)
     return inputs.contiguous(memory_format=torch.channels_last)
@@ -77,6 +80,12 @@ def _blurred(rgb: Tensor, weights: Tensor) -> Tensor:
     sources = reflected(size, weights.shape[1], rgb.device).expand(count, -1, -1)
     down = rgb.new_zeros(count, size, size).scatter_add_(2, sources, weights[:, None].expand_as(sources))[:, None]
     return down @ rgb @ down.mT
+
+
+def _sharpened(rgb: Tensor, soft: Tensor, sharpness: Tensor, white: Tensor) -> Tensor:
+    deviation, mean = torch.std_mean(rgb, (1, 2, 3), correction=0, keepdim=True)
+    low, high = (mean - 1.5 * deviation).clamp(min=0), (mean + _each(white) * deviation).clamp(max=1) + 0.01
+    return rgb.lerp(soft, -_each(sharpness)).sub_(low).div_(high - low).clamp_(0, 1)
 
 
 def _erased(rgb: Tensor, box: Tensor, light: Tensor) -> Tensor:

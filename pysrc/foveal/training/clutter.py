@@ -110,13 +110,13 @@ def overlays(count: int, size: int, seed: int) -> NDArray[np.uint8]:
     """RGBA [count,size,size,4]"""
     random, kinds = Random(f"overlays {seed}"), (_shade, _surround, _stickers, _shade, _branches, _specks)
     drawn = (kinds[i % len(kinds)](random).image for i in range(count))
-    return np.stack([image.resize((size, size), Image.Resampling.BILINEAR) for image in drawn])
+    return np.stack([np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)) for image in drawn])
 
 
 def scenes(count: int, size: int, seed: int) -> NDArray[np.uint8]:
     """RGB [count,size,size,3], of any contrast, and with a camera's grain."""
     random, rng = Random(f"scenes {seed}"), np.random.default_rng(seed)
-    drawn = kernels.resize(np.stack([_scene(random).image.convert("RGB") for _ in range(count)]), size)
-    contrast, light, grain = rng.uniform((0.15, 0, 0), 1, (count, 1, 1, 1, 3)).transpose(4, 0, 1, 2, 3)
+    drawn = kernels.resize(np.stack([np.asarray(_scene(random).image.convert("RGB")) for _ in range(count)]), size)
+    contrast, light, grain = (rng.uniform(least, 1, (count, 1, 1, 1)) for least in (0.15, 0, 0))
     lit = drawn * contrast + 255 * light * (1 - contrast) + 5 * grain**3 * rng.standard_normal((count, size, size, 1))
     return lit.clip(0, 255).astype(np.uint8)

@@ -15,44 +15,19 @@ from foveal import kernels
 from foveal.data.dataset import Dataset, Rows, Split
 from foveal.data.pictures import Pictures, rgb_at
 from foveal.data.pixels import as_rgb
-from foveal.errors import FovealError
 from foveal.kernels import PictureAugmentation, PictureFeatures
 from foveal.kernels.batches import picture_draws
 from foveal.nn import pixels
 from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.session import Feeds
-from foveal.training import clutter, device_feeders
+from foveal.training import clutter, device_feeders, picture_defaults
 from foveal.training.classifier import ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
-from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Plan, Settings, chosen_count
+from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Settings
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
-# Colour changes stay mild, because colour may be all that tells two classes apart.
-AUGMENTATION = PictureAugmentation(
-    rotation=12,
-    scale=0.15,
-    aspect=0.15,
-    shear=0.1,
-    shift=0.08,
-    perspective=0.08,
-    brightness=0.35,
-    contrast=0.3,
-    saturation=0.2,
-    tint=0.05,
-    gamma=0.3,
-    blur=0.3,
-    erase=0.15,
-    colourless=0.6,
-)
-
 CLUTTER_PIXELS = 1 << 22  # in all the overlays of a run, and in all its scenes
-
-EFFORTS = {
-    "quick": Plan("small", 3, 25_000, 1_000_000),
-    "standard": Plan("medium", 9, 60_000, 4_000_000),
-    "best": Plan("medium", 30, 300_000, 20_000_000),
-}
 
 
 class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
@@ -64,7 +39,7 @@ class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
 
     size: Annotated[int, msgspec.Meta(ge=8, le=512)] = 32
     features: PictureFeatures = PictureFeatures()
-    augmentation: PictureAugmentation = AUGMENTATION
+    augmentation: PictureAugmentation = picture_defaults.AUGMENTATION
     final_strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4
     mirror: dict[str | int, str | int] = msgspec.field(default_factory=dict)
     distractors: Fraction = 0.0
@@ -91,21 +66,6 @@ def _as_input(batch: NDArray[np.float32]) -> Tensor:
     return torch.from_numpy(batch).permute(0, 3, 1, 2)
 
 
-def _spread_over(split: Split, count: int) -> list[int]:
-    return split.rows[np.linspace(0, len(split) - 1, count).astype(np.int64)].tolist()
-
-
-def _suitable_size(split: Split) -> int:
-    sides = []
-    for row in _spread_over(split, 25):
-        try:
-            sides.append(np.sqrt(np.prod(cast(Pictures, split.samples).picture(row).shape[:2])))
-        except FovealError:
-            continue  # decoding will report it, with all the others
-    side = np.median(sides or [32])
-    return 16 if side <= 16 else 32 if side <= 64 else 48
-
-
 class PictureTask(ClassifierTask[PictureRecipe]):
     kind = "picture"
     recipe_type = PictureRecipe
@@ -113,23 +73,7 @@ class PictureTask(ClassifierTask[PictureRecipe]):
 
     @classmethod
     def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
-        train = dataset.splits["train"]
-        plan = EFFORTS[effort]
-        epochs = chosen_count(chosen, "epochs") or plan.epochs_for(len(train))
-        batch_size = chosen_count(chosen, "batch_size") or (128 if len(train) > 5000 else 64)
-        steps = epochs * len(train) / batch_size
-        return {
-            "model": plan.model,
-            "size": _suitable_size(train),
-            "epochs": epochs,
-            "batch_size": batch_size,
-            "muon_rate": round(min(2.8 / steps**0.5, 0.15), 4),  # a short run must stride, and a long one may settle
-            "learning_rate": 0.005,
-            "momentum": 0.85,
-            "weight_decay": 0.12,
-            "label_smoothing": 0.3,  # calibration gives the confidence back
-            "augmentation": msgspec.to_builtins(AUGMENTATION),
-        }
+        return picture_defaults.defaults(dataset, effort, chosen)
 
     def build_network(self) -> nn.Module:
         recipe = self.recipe
@@ -216,7 +160,7 @@ class PictureTask(ClassifierTask[PictureRecipe]):
         return loss + (from_uniform * (target < 0)).mean()
 
     def examples(self, split: Split) -> Examples:
-        pictures = [cast(Pictures, split.samples).picture(row)[None] for row in _spread_over(split, 7)]
+        pictures = [cast(Pictures, split.samples).picture(row)[None] for row in picture_defaults.spread_over(split, 7)]
         return {"image": np.concatenate([as_rgb(picture, self.recipe.size) for picture in pictures])}
 
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:

@@ -24,7 +24,7 @@ from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, write_atomically
-from foveal.training import own_modules, processes, run, task_type
+from foveal.training import fine_tuning, own_modules, processes, run, task_type
 from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
@@ -201,7 +201,7 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
     settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
     task = kind(convert(settings, kind.recipe_type, request.origin), dataset.classes)
     if earlier:
-        run.start_from(task, earlier, request.start)
+        fine_tuning.start_from(task, earlier, dataset.splits["train"], request.start)
     return task
 
 

@@ -131,15 +131,5 @@ def trainable(model: Path, dataset: Dataset | None = None, **options: Any) -> Ch
     return checkpoint
 
 
-def start_from(task: AnyTask, earlier: Checkpoint, origin: object) -> None:
-    """Take an earlier run's weights. The head is kept only if the classes are the same."""
-    weights, same_classes = task.network.state_dict(), earlier.progress.classes == task.classes
-    for name, tensor in weights.items():
-        if same_classes or not name.startswith("head."):
-            if name not in earlier.network or earlier.network[name].shape != tensor.shape:
-                raise FovealError(f"{origin} has another network, so its weights do not fit at {name}")
-            tensor.copy_(earlier.network[name])
-
-
 def export_checkpoint(task: AnyTask, checkpoint: Checkpoint, path: Path, options: ExportOptions) -> None:
     write_atomically(path, checked_session(task, checkpoint, path, options).content)

@@ -17,7 +17,8 @@ from foveal.nn.svm import Svm, SvmSettings
 from foveal.progress import say, warn
 from foveal.training import sketch_defaults, svm_fitting
 from foveal.training.classifier import ClassifierTask
-from foveal.training.pictures import AUGMENTATION, PictureRecipe, PictureTask
+from foveal.training.picture_defaults import AUGMENTATION
+from foveal.training.pictures import PictureRecipe, PictureTask
 from foveal.training.recipe import Choices, ClassifierRecipe, Effort, Settings, merged
 from foveal.training.sketches import SketchRecipe, SketchTask
 from foveal.training.solving import Solution, Solvable
