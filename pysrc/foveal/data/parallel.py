@@ -12,9 +12,9 @@ T, U = TypeVar("T"), TypeVar("U")
 MOST_THREADS = 16  # one thread stores all their results, and could not keep up with more
 
 
-def in_threads(function: Callable[[T], U], items: Iterable[T]) -> Generator[U]:
-    """`map`, on all the threads that foveal may use."""
-    threads = min(kernels.threads(), MOST_THREADS)
+def in_threads(function: Callable[[T], U], items: Iterable[T], most: int = MOST_THREADS) -> Generator[U]:
+    """`map`, on as many threads as foveal may use."""
+    threads = min(kernels.threads(), most)
     return (function(item) for item in items) if threads == 1 else ahead(function, items, threads)
 
 

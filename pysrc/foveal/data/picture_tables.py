@@ -26,7 +26,7 @@ class PathFinder:
 
     def __init__(self, source: Source, table: Path, folder: Path | None = None) -> None:
         """Paths are relative to `folder`, by default the table's own."""
-        self.source, self.table, self.folder = source, table, str(folder or table.parent)
+        self.source, self.table, self.folder = source, table, os.path.join(folder or table.parent, "")
 
     @staticmethod
     def _loosely(path: str) -> str:
@@ -44,7 +44,7 @@ class PathFinder:
 
     def find(self, cell: str, line: int) -> str:
         written = cell.replace("\\", "/")
-        path = os.path.join(self.folder, written)
+        path = written if written.startswith("/") else self.folder + written
         confined = self.source.confined
         if confined and not Path(os.path.abspath(path)).is_relative_to(confined.absolute()):
             raise FovealError(f"{self.table.name}, line {line}: {cell} lies outside the archive")

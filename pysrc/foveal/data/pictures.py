@@ -16,8 +16,8 @@ from foveal.data.cache import cached
 from foveal.data.columns import Columns, writing
 from foveal.data.dataset import Rows
 from foveal.data.files import Files, read_ahead
-from foveal.data.parallel import in_threads
-from foveal.data.pixels import Pixels, as_rgb, read_picture
+from foveal.data.parallel import MOST_THREADS, in_threads
+from foveal.data.pixels import PLAIN_SUFFIXES, Pixels, as_rgb, read_picture
 from foveal.data.workers import in_processes
 from foveal.errors import FovealError
 from foveal.progress import bar
@@ -28,7 +28,7 @@ Prepare = Callable[[Pixels], Pixels]
 CHUNK = 1024
 CHUNK_BYTES = 1 << 20  # of files, for one thread at a time
 SMALL = 1 << 17  # bytes of pixels; decoding a smaller picture is mostly Python, which threads cannot share
-PROCESSES_PAY_FROM = 4096  # pictures
+PROCESSES_PAY_FROM = 10_000  # pictures that Pillow decodes
 
 _Packed = tuple[tuple[int, ...], bytes]  # a shape and its pixels, which cross a pipe sooner than an array
 
@@ -100,10 +100,13 @@ class PictureFiles:
             raise FovealError(f"{self.paths[row]}: its box lies outside it")
         return inside
 
-    def _suits_processes(self) -> bool:
-        if kernels.threads() == 1 or len(self) < PROCESSES_PAY_FROM:
-            return False
-        return _decode_small(self.paths[:: len(self) // 5 + 1]).count(None) < 2
+    def _spreading(self) -> tuple[int, bool]:
+        """The most threads that will help to decode these, and whether each needs a process to do it in."""
+        some = self.paths[:: len(self) // 5 + 1]
+        if kernels.threads() == 1 or 2 * _decode_small(some).count(None) >= len(some):
+            return MOST_THREADS, False
+        are_many = len(self) >= PROCESSES_PAY_FROM * (10 if some[0].endswith(PLAIN_SUFFIXES) else 1)
+        return MOST_THREADS if are_many else 1, are_many
 
     def _store(self, folder: Path, prepare: Prepare) -> None:
         def decode(start: int) -> tuple[list[Pixels], list[FovealError]]:
@@ -117,11 +120,12 @@ class PictureFiles:
             return pictures, errors
 
         step = min(CHUNK_BYTES * len(self) // (self._files.size + 1) + 1, CHUNK // 4)
+        threads, needs_processes = self._spreading()
         failures: list[FovealError] = []
         with (
             writing(folder, ["pixels"], _Decoded) as out,
-            in_processes(_decode_small) if self._suits_processes() else nullcontext(_decode_none) as decode_early,
-            closing(in_threads(decode, range(out.notes.count, len(self), step))) as chunks,
+            in_processes(_decode_small) if needs_processes else nullcontext(_decode_none) as decode_early,
+            closing(in_threads(decode, range(out.notes.count, len(self), step), threads)) as chunks,
             bar("decoding", len(self), initial=out.notes.count, unit="picture") as progress,
         ):
             for pictures, errors in chunks:

@@ -18,6 +18,7 @@ Pixels = NDArray[np.uint8]
 _NOT_PICTURES = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}
 # Pillow needs a plug-in for these. They count as pictures, so that they are reported and not passed over.
 _NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
+PLAIN_SUFFIXES = (".ppm", ".pgm")
 _PLAIN_HEADER = re.compile(rb"P([56])\s([1-9]\d{0,4})\s([1-9]\d{0,4})\s255\s")
 _PLAIN_BYTES = 1 << 16  # beyond which Pillow's fixed cost hardly matters
 
@@ -32,7 +33,7 @@ def picture_suffixes() -> frozenset[str]:
 def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) -> Pixels:
     """[H,W,C]: grey, grey and alpha, RGB or RGBA. `name` stands for the file in messages."""
     try:
-        if isinstance(file, str) and file.endswith((".ppm", ".pgm")) and (pixels := _read_plain(file)) is not None:
+        if isinstance(file, str) and file.endswith(PLAIN_SUFFIXES) and (pixels := _read_plain(file)) is not None:
             return pixels
         with Image.open(file) as image:
             if image.format in _NOT_PICTURES:
