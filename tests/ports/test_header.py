@@ -24,7 +24,7 @@ def test_it_lists_each_subject_that_it_includes():
 
 def test_every_kernel_is_declared_there_and_checked_across_builds(functions):
     sources, checks = ("".join(map(Path.read_text, ROOT.glob(files))) for files in ("csrc/*/*.c", "tests/c/*.c"))
-    kernels = set(re.findall(r"FV_KERNEL\(\s*(\w+)", sources))
+    kernels = set(re.findall(r"FV_KERNEL\(\s*(fv_(?!_)\w+)", sources))  # fv__ names are private
     assert len(kernels) > 10 and not kernels - functions
     assert not kernels - set(re.findall(r"\w+", checks))
 
