@@ -1,6 +1,6 @@
 """python bench/browser.py MODEL.onnx DRAWINGS times examples/browser's guesses in headless Chromium.
 
-MODEL is exported with --input strokes, and DRAWINGS is a folder of ndjson files, each giving its first five.
+MODEL is a sketch model, and DRAWINGS is a folder of ndjson files, each giving its first five.
 Run `npm install` in examples/browser first.
 """
 
@@ -10,7 +10,6 @@ import json
 import shutil
 import sys
 import threading
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -45,11 +44,9 @@ def thread_seconds(tools):
 
 
 model_file, folder = sys.argv[1:]
-drawings = [
-    [stroke[:2] for stroke in json.loads(line)["drawing"]]
-    for file in sorted(Path(folder).glob("*.ndjson"))
-    for line in islice(file.read_text().splitlines(), 5)
-]
+files = sorted(Path(folder).glob("*.ndjson"))
+records = [json.loads(line) for file in files for line in file.read_text().splitlines()[:5]]
+drawings = [[stroke[:2] for stroke in record["drawing"]] for record in records]
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Files, directory=EXAMPLE))
 threading.Thread(target=server.serve_forever, daemon=True).start()
 with sync_playwright() as playwright:
@@ -64,11 +61,13 @@ with sync_playwright() as playwright:
     seconds = thread_seconds(tools) - before
 
 model = foveal.load(model_file)
-guesses = [model.predict(drawing) for drawing in drawings]
-same = sum(result["label"] == guess.label for result, guess in zip(results, guesses, strict=True))
+truth = np.array([record["word"] for record in records])
+found = np.array([result["label"] for result in results])
+pythons = np.array([model.predict(drawing).label for drawing in drawings])
 points = [sum(len(xs) for xs, _ in drawing) for drawing in drawings]
 median, slow = np.percentile([result["milliseconds"] for result in results], [50, 99])
 print(f"Chromium {browser.version}, a model of {Path(model_file).stat().st_size / 1e6:.2f} MB")
-print(f"{len(drawings):,} drawings of {np.median(points):.0f} points at the median, {same:,} with Python's best guess")
+print(f"{len(drawings):,} drawings of {np.median(points):.0f} points at the median")
+print(f"right: {sum(found == truth):,}; right in Python: {sum(pythons == truth):,}; alike: {sum(found == pythons):,}")
 print(f"{median:.1f} ms at the median, {slow:.1f} ms at the 99th percentile")
 print(f"{1000 * seconds / len(drawings):.1f} ms of the page's processor time, on average")

@@ -1,5 +1,5 @@
 // A pad that guesses while you draw. Labels are only ever set as textContent.
-import { loadModel } from "./model.js";
+import { loadModel, paint } from "./model.js";
 
 const SHOWN = 5;
 const SPACING = 10; // the least between two points, as each costs time; a pixel of the network's is 20 at full size
@@ -11,15 +11,11 @@ let model = null;
 let pointer = null; // only one draws at a time, so that a resting palm does not join in
 let scheduled = false;
 
-function paint() {
+function showStrokes() {
   const pen = pad.getContext("2d");
   pen.reset();
-  Object.assign(pen, { lineWidth: 12, lineCap: "round", lineJoin: "round", strokeStyle: getComputedStyle(pad).color });
-  for (const [xs, ys] of strokes) {
-    pen.moveTo(xs[0] - 0.1, ys[0]); // so that a tap leaves a dot
-    xs.forEach((x, i) => pen.lineTo(x, ys[i]));
-  }
-  pen.stroke();
+  Object.assign(pen, { lineWidth: 12, strokeStyle: getComputedStyle(pad).color });
+  paint(pen, strokes);
 }
 
 function rowFor({ label, probability }) {
@@ -50,7 +46,7 @@ function refresh() {
   scheduled = true;
   requestAnimationFrame(() => {
     scheduled = false;
-    paint();
+    showStrokes();
     if (model) showGuesses().catch(fail);
   });
 }

@@ -55,15 +55,17 @@ def shown(page):
     return dict(page.eval_on_selector_all("li", rows))
 
 
-def test_the_model_and_the_pad_give_pythons_answers(page, open_with, models, drawings, tolerance):
-    model = foveal.load(models["strokes"])
+@pytest.mark.parametrize("form", ["strokes", "sketch"])
+def test_the_model_and_the_pad_give_pythons_answers(page, open_with, models, drawings, tolerance, form):
+    """A model of pictures sees the strokes as the canvas paints them, and Python as its own kernel does."""
+    model, tolerance = foveal.load(models[form]), tolerance if form == "strokes" else 0.03
 
     def assert_agrees(found, drawing):
         assert list(found.values()) == sorted(found.values(), reverse=True)
         expected = model.probabilities([drawing])[0]
         np.testing.assert_allclose([found[label] for label in model.labels], expected, atol=tolerance)
 
-    assert "knows 4 words" in open_with(models["strokes"])
+    assert "knows 4 words" in open_with(models[form])
     script = """async (drawings) => {
         const model = await (await import("./model.js")).loadModel("model.onnx"), answers = [];
         for (const drawing of drawings) answers.push(await model.guess(drawing));
@@ -82,6 +84,6 @@ def test_the_model_and_the_pad_give_pythons_answers(page, open_with, models, dra
     assert not shown(page) and not page.inner_text("#guess")
 
 
-def test_a_missing_or_unsuitable_model_is_explained(open_with, words_run):
+def test_a_missing_or_unsuitable_model_is_explained(open_with, shape_run):
     assert "HTTP 404" in open_with(None)
-    assert "--input strokes" in open_with(words_run.path / "model.onnx")
+    assert "is a picture model" in open_with(shape_run.path / "model.onnx")
