@@ -33,6 +33,8 @@ SVG = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 99 99"><path d="M9 9
 WORDS = ["cat", "house", "tree"]
 
 NOT_RUN = {
+    r"torchrun .*": "tests/training/test_processes.py runs foveal train under it",
+    r"bench/on_gpu": "it needs a GPU",
     r"make (demo|test)": ".ci/run runs these",
     r"make -C csrc|cc -Icsrc program\.c .*": ".ci/portability builds the library and links programs with it",
     r"(make -C examples/c|build/examples/classify|python examples/c/replay\.py) .*": "tests/ports runs these",

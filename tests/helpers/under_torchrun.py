@@ -29,6 +29,12 @@ def train(name, out=None, **options):
     distributed.barrier()
 
 
+def command(out):
+    data, config = jobs["pictures"]
+    Path(file := f"pictures{rank}.yaml").write_text(json.dumps(config))
+    return ["train", data, "--out", f"runs/{out}", "--config", file, "--device", device]
+
+
 def note_writing(event, arguments):
     if event == "open" and "runs" in str(arguments[0]) and arguments[2] & (os.O_WRONLY | os.O_RDWR):
         notes["written"].append(Path(arguments[0]).name)
@@ -51,9 +57,7 @@ def at_step(wanted, mishap):
 
 sys.addaudithook(note_writing)
 with mock.patch.object(loop, "_orders", noted_orders):
-    Path(f"pictures{rank}.yaml").write_text(json.dumps(jobs["pictures"][1]))
-    arguments = ["train", jobs["pictures"][0], "--out", "runs/pictures", "--config", f"pictures{rank}.yaml"]
-    main([*arguments, "--device", device], standalone_mode=False)
+    main(command("pictures"), standalone_mode=False)
 for name in ("mesh", "seeker", "dropout"):
     train(name)
 
@@ -70,5 +74,6 @@ distributed.barrier()
 train("dropout", "resumed", resume=True)
 
 Path(f"notes{rank}.json").write_text(json.dumps(notes))
+signal.signal(signal.SIGTERM, signal.SIG_IGN if device == "cpu" else signal.SIG_DFL)  # so that it notices for itself
 with at_step(3, lambda: rank == 1 and os.kill(os.getpid(), signal.SIGKILL)):
-    train("pictures", "killed")
+    main(command("killed"))

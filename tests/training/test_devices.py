@@ -213,7 +213,7 @@ def test_the_gpus_loss_and_gradients_are_the_kernels(case):
     (expected_loss, expected), (loss, gradient) = results
     assert loss == pytest.approx(expected_loss, rel=0.01)
     assert torch.cosine_similarity(gradient, expected, 0) > 0.98  # cuDNN rounds to TF32
-    assert gradient.norm() == pytest.approx(expected.norm(), rel=0.05)
+    assert 0.95 < gradient.norm() / expected.norm() < 1.05
 
 
 def without_dropout(case):

@@ -100,5 +100,6 @@ def test_a_resumed_job_ends_as_an_unbroken_one(job):
 
 def test_a_killed_process_ends_the_job_and_its_checkpoint_resumes(job):
     assert job.ended.returncode != 0 and "SIGKILL" in job.ended.stderr
+    assert job.device == "cuda" or "Error: lost touch with another process" in job.ended.stderr
     assert Checkpoint.load(job.runs / "killed").progress.step in (2, 3)
     assert job.alone("pictures", job.runs / "killed", resume=True).metrics["accuracy"] >= 0.9

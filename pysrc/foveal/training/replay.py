@@ -1,5 +1,6 @@
 """Replaying a step as a CUDA graph. These networks' kernels take less time to run than Python takes to launch them."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -48,9 +49,14 @@ class Recorder:
         self.pool = torch.cuda.graph_pool_handle()  # shared, since nothing that a step allocates outlives it
 
     def __call__(self, work: Work) -> Work:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self.pool, torch.cuda.current_stream()):
-            work()
+        graph, collecting = torch.cuda.CUDAGraph(), gc.isenabled()
+        gc.disable()  # freeing an earlier run's graph in the middle of a recording would spoil it
+        try:
+            with torch.cuda.graph(graph, self.pool, torch.cuda.current_stream()):
+                work()
+        finally:
+            if collecting:
+                gc.enable()
         return graph.replay
 
 
