@@ -10,9 +10,9 @@
  *     strokes/strokes.h  reading, simplifying and rasterising drawings
  *     mesh/mesh.h        the Visual Mesh, from a trained model and a camera's frame to an answer at each node
  *     loss/loss.h        focal and seeker losses, with their gradients
- *     net/net.h          the steps between convolutions, for training
+ *     net/net.h          the steps between convolutions in training, and int8 networks for foveal's own predictor
  *
- * Picture and sketch networks are not run here: their ONNX files need only ONNX Runtime.
+ * To run a picture or sketch model, a program needs none of this: only the model's file and ONNX Runtime.
  *
  * Every kernel keeps this contract:
  *   - Outputs come first. The caller owns the arrays, which are dense, row-major, and aligned only as their type needs.
