@@ -116,6 +116,13 @@ def test_a_linear_machine_learns_pictures_from_a_share_of_too_many(shape_folders
     assert set(Checkpoint.load(tmp_path).network) == {"head.weight", "head.bias"}
 
 
+@pytest.mark.parametrize(("effort", "copies"), [("quick", 1), ("best", 5)])
+def test_effort_sets_the_copies(doodles, shape_folders, tmp_path, effort, copies):
+    data, settings = doodles if effort == "best" else shape_folders, {"grid": 4, "words": 30, "gamma": [1]}
+    run = foveal.train(data, tmp_path, model="bag-of-features", effort=effort, config={"svm": settings})
+    assert run.model.info.training["epochs"] == copies and run.metrics["accuracy"] > 0.7
+
+
 def test_a_share_favours_rare_classes():
     labels = np.repeat(np.int32([0, 1, 2]), [50, 3, 20])
     share = svm._evenly(Split(labels, labels, np.arange(1, 73)), 23, seed=0)
