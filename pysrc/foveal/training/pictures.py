@@ -69,7 +69,7 @@ def _as_input(batch: NDArray[np.float32]) -> Tensor:
 class PictureTask(ClassifierTask[PictureRecipe]):
     kind = "picture"
     recipe_type = PictureRecipe
-    inherited = ("model", "size", "features")
+    inherited = ("model", "size", "features", "distractors")
 
     @classmethod
     def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:

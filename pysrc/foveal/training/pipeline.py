@@ -77,7 +77,9 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
     resumed = Checkpoint.load(out) if out and request.resume and (out / CHECKPOINT_FILE).exists() else None
     if out and not resumed:
         run.check_free(out, request.overwrite)
-    settings = merged(resumed.progress.recipe if resumed else {}, requested_settings(request))
+    settings = merged(
+        resumed.progress.recipe if resumed else fine_tuning.reading(request.start), requested_settings(request)
+    )
     choices = convert(settings, Choices, request.origin)
     dataset = _read(request, choices)
 
@@ -195,7 +197,8 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
             raise FovealError("--from is for neural networks; an SVM is always fitted afresh, and passes nothing on")
         # Through the recipe's type, which fills in any setting that is newer than the run.
         recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
-        settings = merged({key: recipe[key] for key in kind.inherited}, settings)
+        tuning = fine_tuning.settings(dataset.kind, choices.effort, len(dataset.splits["train"]))
+        settings = merged(tuning, {key: recipe[key] for key in kind.inherited}, settings)
     if model := registry.find(name, dataset.kind):
         settings = merged(model_settings(model, choices.effort, len(dataset.splits["train"])), settings)
     settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
