@@ -55,18 +55,19 @@ static void check_batch(size_t side) {
     enum { PICTURES = 5, BATCH = 12 };
     fv_images in = {random_bytes(PICTURES * side * side * 3), PICTURES, side, side, 3, FV_PIXEL_U8};
     fv_images overlays = {random_bytes(2 * side * side * 4), 2, side, side, 4, FV_PIXEL_U8};
-    const fv_picture_augmentation changes = {15,  .1f, .1f, .1f, .1f, .1f, .3f, .3f, .3f,
-                                             .1f, .2f, .5f, .5f, .3f, .2f, .5f, .2f};
+    fv_picture_augmentation changes = {15,  .1f, .1f, .1f, .1f, .1f, .3f, .3f, .3f,
+                                       .1f, .2f, .5f, .5f, .3f, .2f, .5f, 0};
     float *out = allocate(BATCH * side * side * 4, sizeof(float));
     int64_t indices[BATCH];
     uint8_t mirror[BATCH];
     for (int steps = 0; steps < 8; steps++) {
         fv_picture_features features = {steps & 1, steps & 2, steps & 4};
         for (int i = 0; i < BATCH; i++) indices[i] = i % PICTURES, mirror[i] = i % 2;
+        changes.sharpen = steps == 0 ? .5f : 0;
         describe("picture batch of side %zu, steps %d", side, steps);
         require(fv_picture_batch(out, mirror, &in, indices, BATCH, &changes, &overlays, &features, 7, (uint64_t)steps));
-        /* The warp rounds to bytes, either way, and the later steps amplify that level. */
-        agree_floats(out, BATCH * side * side * (features.colour ? 4 : 1), 2e-2);
+        /* The warp rounds to bytes, either way, and the later steps amplify that level, sharpening most. */
+        agree_floats(out, BATCH * side * side * (features.colour ? 4 : 1), changes.sharpen ? 6e-2 : 2e-2);
         agree_bytes(mirror, BATCH, 0);
     }
     fv_picture_draw *draws = allocate(BATCH, sizeof *draws);
