@@ -22,7 +22,8 @@ def test_only_signs_whose_mirror_image_is_a_class_are_mirrored():
     assert "mirror" not in picture_defaults.defaults(signs, "best", LONG | {"model": "lenet"})
 
 
-def test_scenes_are_taught_as_no_class_at_all():
+def test_scenes_are_taught_as_no_class_at_all(monkeypatch):
+    monkeypatch.setattr(clutter, "MOST", 20)
     data = dataset(list("abcd"))
     settings = picture_defaults.defaults(data, "best", LONG) | {"distractors": 0.5, "label_smoothing": 0}
     task, train = PictureTask(convert(settings, PictureRecipe, "settings"), data.classes), data.splits["train"]

@@ -78,8 +78,11 @@ def _load_options(options: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     """Train a small visual recogniser, and ship it as one ONNX file.
 
+    MODEL is a run folder, an .onnx file, a Visual Mesh model.yaml, or one of the shipped models: signs and doodles.
+
     \b
     Example:
+      foveal predict signs photo.jpg
       foveal train my-pictures --out runs/mine
       foveal predict runs/mine photo.jpg
     """
@@ -92,7 +95,7 @@ def main() -> None:
 @click.option("--model", metavar="NAME", help="One of foveal models.  [default: one that suits the data]")
 @click.option("--effort", type=click.Choice(["quick", "standard", "best"]), help="Trades time for accuracy.")
 @click.option("--epochs", type=click.IntRange(1), metavar="N", help="Passes over the data.")
-@click.option("--from", "from_", metavar="MODEL", help="Start from this model's weights.")
+@click.option("--from", "from_", metavar="MODEL", help="Fine-tune this run, or signs or doodles.")
 @_classes_option("Train on these classes only.")
 @click.option("--group", metavar="PATTERN", help="File names that this regular expression matches alike share a split.")
 @click.option("--per-class", type=click.IntRange(1), metavar="N", help="Use only the first N samples of each class.")

@@ -14,6 +14,7 @@ from PIL import Image, ImageDraw
 from foveal import kernels
 
 SIDE = 64  # of the canvas
+MOST = 4096  # overlays in a run, and scenes
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
 Colour = tuple[int, ...]
@@ -104,6 +105,11 @@ def _specks(random: Random) -> _Canvas:
     for _ in range(count := round(6 * 12 ** random.random())):
         canvas.shape((*tone, random.randint(140, 255)), random.uniform(0.05, 0.22) / count**0.5, 0.5)
     return canvas
+
+
+def count_for(size: int) -> int:
+    """Fewer of larger ones, to keep to 64 MB."""
+    return min(MOST, MOST * SIDE**2 // size**2)
 
 
 def overlays(count: int, size: int, seed: int) -> NDArray[np.uint8]:

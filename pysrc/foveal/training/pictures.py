@@ -27,8 +27,6 @@ from foveal.training.export import to_onnx
 from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Settings
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
-CLUTTER_PIXELS = 1 << 22  # in all the overlays of a run, and in all its scenes
-
 
 class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     """`mirror` maps each class that may be mirrored to the class that its mirror image belongs to.
@@ -139,11 +137,11 @@ class PictureTask(ClassifierTask[PictureRecipe]):
     @cached_property
     def _overlays(self) -> NDArray[np.uint8] | None:
         size, seed = self.recipe.size, self.recipe.seed
-        return clutter.overlays(CLUTTER_PIXELS // size**2, size, seed) if self.recipe.augmentation.overlay else None
+        return clutter.overlays(clutter.count_for(size), size, seed) if self.recipe.augmentation.overlay else None
 
     @cached_property
     def _scenes(self) -> NDArray[np.uint8]:
-        return clutter.scenes(CLUTTER_PIXELS // self.recipe.size**2, self.recipe.size, self.recipe.seed)
+        return clutter.scenes(clutter.count_for(self.recipe.size), self.recipe.size, self.recipe.seed)
 
     def order(self, train: Split, epoch: int) -> Rows:
         """Row ~i, which is negative, stands for scene i. Its label is -1."""
