@@ -13,6 +13,7 @@ from foveal.errors import FovealError
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.classifier import ClassifierTask
 from foveal.training.recipe import Effort, Plan, Settings
+from foveal.training.sketch_defaults import JITTER
 from foveal.training.task import AnyTask
 
 PLANS = {
@@ -20,10 +21,16 @@ PLANS = {
     "standard": Plan("", 10, 6000, 1_000_000),
     "best": Plan("", 30, 20_000, 10_000_000),
 }
-# Larger steps forget more than a few samples can teach.
-RATES = {
+# Larger steps forget more than a few samples can teach. The network needs no time to get used to full jitter.
+SETTINGS: dict[str, Settings] = {
     "picture": {"muon_rate": 0.02, "learning_rate": 0.002, "weight_decay": 0.05},
-    "sketch": {"muon_rate": 0.004, "learning_rate": 0.001, "weight_decay": 0.05, "label_smoothing": 0.3},
+    "sketch": {
+        "muon_rate": 0.004,
+        "learning_rate": 0.001,
+        "weight_decay": 0.05,
+        "label_smoothing": 0.3,
+        "augmentation": JITTER,
+    },
 }
 
 HEAD_SAMPLES = 2048  # about as many as a new head is solved from
@@ -36,12 +43,12 @@ KINSHIP = 0.3  # how much a new class borrows from the old ones that it is taken
 def reading(start: Path | None) -> Settings:
     """Pictures are taken for what the starting model knows, however they look: clip art of signs is no sketch."""
     kind = Checkpoint.load(start).progress.kind if start and start.is_dir() else None
-    return {"data": {"kind": kind}} if kind in RATES else {}
+    return {"data": {"kind": kind}} if kind in SETTINGS else {}
 
 
 def settings(kind: str, effort: Effort, samples: int) -> Settings:
     """What fine-tuning changes of the defaults."""
-    return {"epochs": PLANS[effort].epochs_for(samples), **RATES[kind]} if kind in RATES else {}
+    return {"epochs": PLANS[effort].epochs_for(samples), **SETTINGS[kind]} if kind in SETTINGS else {}
 
 
 def start_from(task: AnyTask, earlier: Checkpoint, train: Split, origin: object) -> None:
