@@ -118,7 +118,7 @@ static void jitter(float *rgb, grid g, fv_tone tone) {
     float mean_luma = vf_sum(sum) / (float)(g.height * g.width);
     FOR_VECTORS(g, x, at) {
         load_rgb(channels, rgb, g, at);
-        apply_tone(channels, 3, &tone, mean_luma);
+        apply_tone(channels, 3, &tone, mean_luma, 1);
         for (size_t c = 0; c < 3; c++) vf_store(rgb + c * g.size + at, channels[c]);
     }
 }
@@ -198,7 +198,7 @@ static void write_features(float *out, const float *rgb, float *luma, float *spa
         if (colour) {
             load_rgb(channels + 1, rgb, g, at);
             for (int c = 1; c < 4; c++) channels[c] = (channels[c] - colour_mean) * colour_gain + (colour_mean - 0.5f);
-            write_channels((uint8_t *)out, channels, count, (pixel_format){FV_PIXEL_F32, 4});
+            write_pixels((uint8_t *)out, channels, count, (pixel_format){FV_PIXEL_F32, 4});
         } else {
             vf_store_n(out, channels[0], count);
         }

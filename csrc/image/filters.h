@@ -3,6 +3,7 @@
 #define FOVEAL_FILTERS_H
 
 #include "gaussian.h"
+#include "planes.h"
 
 fv_status fv__blur_plane(float *out, const float *in, const grid *g, const gaussian *window);
 

@@ -65,7 +65,8 @@ typedef struct {
     float gamma;
 } fv_tone;
 
-/* One tone for each picture. `out` has the input's shape and type. */
+/* One tone for each picture. `out` has the input's shape and type. A factor that is negative or not finite, or a gamma
+ * of 0, is FV_INVALID. */
 fv_status fv_jitter(void *out, const fv_images *in, const fv_tone *tones);
 
 /* Paints one box in each picture: `boxes` is [count, 4], as left, top, width and height, and is clipped. */

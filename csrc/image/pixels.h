@@ -1,12 +1,8 @@
-/* Moving interleaved pixels in and out of vectors.
- *
- * In a vector a pixel is one 32-bit word in each of its layers: bytes share a single layer, and floats take a
- * layer per channel. So whatever only moves pixels about is written once for all formats.
- */
+/* Moving interleaved pixels in and out of vectors. */
 #ifndef FOVEAL_PIXELS_H
 #define FOVEAL_PIXELS_H
 
-#include "../core/simd.h"
+#include "../core/simd_bytes.h"
 #include "image.h"
 
 typedef struct {
@@ -24,12 +20,11 @@ typedef struct {
     FORMAT_CASE(type, 1, statement)                                                                                    \
     FORMAT_CASE(type, 2, statement) FORMAT_CASE(type, 3, statement) FORMAT_CASE(type, 4, statement)
 #define WITH_FORMAT(type, channels, statement)                                                                         \
-    switch ((int)(type) * 4 + (int)(channels)) {                                                                       \
+    switch ((int)(type)*4 + (int)(channels)) {                                                                         \
         FORMAT_CASES(FV_PIXEL_U8, statement) FORMAT_CASES(FV_PIXEL_F32, statement)                                     \
     }
 
 FV_INLINE pixel_format format_of(const fv_images *in) { return (pixel_format){in->type, (int)in->channels}; }
-FV_INLINE int layer_count(pixel_format format) { return format.type == FV_PIXEL_U8 ? 1 : format.channels; }
 FV_INLINE int pixel_bytes(pixel_format format) { return format.channels * (format.type == FV_PIXEL_U8 ? 1 : 4); }
 FV_INLINE size_t picture_bytes(const fv_images *in) {
     return in->height * in->width * (size_t)pixel_bytes(format_of(in));
@@ -48,95 +43,134 @@ static inline bool valid_images(const fv_images *in) {
            valid_size(in->height, in->width, format_of(in));
 }
 
-/* A vector from `offset` bytes into a run of `size`, with zeros past its end. */
-FV_INLINE vi load_within(const uint8_t *run, size_t offset, size_t size) {
-    vi v = {0};
-    if (__builtin_expect(offset + sizeof v <= size, 1)) {
-        memcpy(&v, run + offset, sizeof v);
-        return v;
+/* Values are in the pixels' own units, in which this is white. */
+FV_INLINE float full_scale(fv_pixel_type type) { return type == FV_PIXEL_U8 ? 255 : 1; }
+
+FV_INLINE const void *value_at(const void *values, size_t i, fv_pixel_type type) {
+    return (const uint8_t *)values + i * (type == FV_PIXEL_U8 ? 1 : sizeof(float));
+}
+
+/* min(count, LANES) values, from the ith. */
+FV_INLINE vf load_values(const void *values, size_t i, size_t count, fv_pixel_type type) {
+    const void *from = value_at(values, i, type);
+    return type == FV_PIXEL_U8 ? vf_load_u8_n(from, count) : vf_load_n(from, count);
+}
+
+enum { ROWS = 4 }; /* filtered together, so that they share loads, and bytes are packed together */
+
+/* Writes `lanes` values, from the ith, to each of the first `count` of ROWS. Bytes are rounded as by write_pixels. */
+FV_INLINE void store_rows(void *out, size_t i, size_t pitch, const vf *values, size_t count, size_t lanes,
+                          fv_pixel_type type) {
+    vb bytes = vb_round(values);
+#pragma GCC unroll 4
+    for (size_t j = 0; j < ROWS; j++) {
+        if (j >= count) break;
+        if (type == FV_PIXEL_F32) vf_store_n((float *)out + i + j * pitch, values[j], lanes);
+        else if (lanes >= LANES) memcpy((uint8_t *)out + i + j * pitch, (const uint8_t *)&bytes + j * LANES, LANES);
+        else vf_store_u8_n((uint8_t *)out + i + j * pitch, values[j], lanes);
     }
-    vi partial = {0};
-    if (offset < size) memcpy(&partial, run + offset, size - offset);
-    return partial;
 }
 
-FV_INLINE void store_bytes(uint8_t *to, vi v, size_t count) {
-    if (count >= sizeof v) memcpy(to, &v, sizeof v);
-#if LANES == 16
-    else _mm512_mask_storeu_epi8(to, (1ull << count) - 1, (__m512i)v);
-#else
-    else memcpy(to, &v, count);
-#endif
+/* The channel of a row's xth value. The vector form is for x below 2^15. */
+FV_INLINE size_t channel_at(size_t x, size_t channels) { return channels == 3 ? (uint32_t)x % 3 : x & (channels - 1); }
+FV_INLINE vi channels_of(vi x, size_t channels) {
+    return channels == 3 ? x - (x * 21846 >> 16) * 3 : x & (int32_t)(channels - 1);
 }
 
-/* One layer of pixels `picks`, each below LANES, counted from `from`. At most `size` bytes are read.
- * Bytes of a word beyond the format's channels are unspecified. */
-FV_INLINE vi read_layer(const uint8_t *from, size_t size, vi picks, int layer, pixel_format format) {
-    int bytes = pixel_bytes(format);
-    vi offsets = picks * bytes + 4 * layer, words = offsets >> 2, first = load_within(from, 0, size);
-    if (bytes <= 4) {
-        vu low = (vu)vi_permute2(first, first, words), shift = (vu)(offsets & 3) * 8;
-        if (bytes != 3) return (vi)(low >> shift);
-        return (vi)(low >> shift | (vu)vi_permute2(first, first, words + 1) << 8 << (24 - shift));
+/* Moves LANES pixels of up to four bytes so that each group starts with four of them, and back. */
+FV_INLINE vb spread_pixels(vb run, int bytes) {
+    return GROUPS == 1 ? run : (vb)vi_permute((vi)run, (vi_iota() >> 2) * bytes + (vi_iota() & 3));
+}
+FV_INLINE vb close_pixels(vb groups, int bytes) {
+    return GROUPS == 1 ? groups : (vb)vi_permute((vi)groups, vi_iota() / bytes * 4 + vi_iota() % bytes);
+}
+
+/* Picks for vb_shuffle that take the same bytes of each lane's own pixel. `first` is those of a group's first. */
+FV_INLINE vb pixel_picks(uint32_t first, int bytes) {
+    return (vb)((vu)(vi_iota() & 3) * (0x01010101u * (uint32_t)bytes) + first);
+}
+
+/* Writes min(count, LANES) pixels, whose channel c of a group's pixel p is its byte p * pixel_step + c * channel_step.
+ */
+FV_INLINE void write_bytes(uint8_t *to, vb v, size_t count, int bytes, int pixel_step, int channel_step) {
+    vi picks = {0};
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        vi place = (vi_iota() & 3) * 4 + i;
+        picks |= ((place / bytes * pixel_step + place % bytes * channel_step) & 15) << 8 * i;
     }
-    vi near = vi_permute2(first, load_within(from, sizeof(vi), size), words);
-    if (bytes == 8) return near;
-    vi third = load_within(from, 2 * sizeof(vi), size);
-    vi far = vi_permute2(third, bytes == 12 ? third : load_within(from, 3 * sizeof(vi), size), words);
-    return vi_select(words < 2 * LANES, near, far);
+    vb run = close_pixels(vb_shuffle(v, (vb)picks), bytes);
+    if (count >= LANES) vb_store_n(to, run, LANES * (size_t)bytes);
+    else vb_store_n(to, run, count * (size_t)bytes);
 }
 
-/* Writes min(count, LANES) pixels. Bytes of a word beyond the format's channels must be zero. */
-FV_INLINE void write_layers(uint8_t *to, const vi *layers, size_t count, pixel_format format) {
-    const int bytes = pixel_bytes(format), channels = format.channels;
-    size_t size = fv_min(count, LANES) * (size_t)bytes;
-    if (bytes == 1) {
-        vf_store_u8_n(to, vf_from(layers[0]), count);
-    } else if (bytes < 4) {
-        vi pixel = vi_iota() * 4 / bytes;
-        vu skipped = (vu)(vi_iota() * 4 % bytes) * 8;
-        vu low = (vu)vi_permute2(layers[0], layers[0], pixel), high = (vu)vi_permute2(layers[0], layers[0], pixel + 1);
-        vi packed = (vi)(low >> skipped | high << ((uint32_t)bytes * 8 - skipped));
-        if (count >= LANES) store_bytes(to, packed, LANES * (size_t)bytes);
-        else store_bytes(to, packed, size);
-    } else if (bytes == 4) {
-        vf_store_n((float *)to, (vf)layers[0], count);
+/* In three vectors of RGB floats, no channel falls in one lane twice. So blending gathers a channel, out of order. */
+#define RED_IN_SECOND(i) ((i) + ((LANES + (i)) % 3 == 0) * LANES)
+#define RED_IN_THIRD(i) ((i) + ((2 * LANES + (i)) % 3 == 0) * LANES)
+
+/* `a` in the lanes where the first vector is red, `b` where the second is, and `c` where the third is. */
+FV_INLINE vf blend_thirds(vf a, vf b, vf c) { return SHUFFLE(SHUFFLE(a, b, RED_IN_SECOND), c, RED_IN_THIRD); }
+
+FV_INLINE void split_rgb(vf *v) {
+    const int turn = LANES % 3; /* from one channel to the next, how far on is the vector that holds a lane's value */
+    vf parts[3] = {v[0], v[1], v[2]};
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; c++) {
+        vf mixed = blend_thirds(parts[c * turn % 3], parts[(c * turn + 1) % 3], parts[(c * turn + 2) % 3]);
+        v[c] = vf_permute(mixed, vi_iota() * 3 + c);
+    }
+}
+
+FV_INLINE void join_rgb(vf *v) {
+    vf mixed[3];
+#pragma GCC unroll 3
+    for (int c = 0; c < 3; c++) mixed[c] = vf_permute(v[c], (vi_iota() - c) * 11); /* 3 × 11 is 1, modulo LANES */
+#pragma GCC unroll 3
+    for (int part = 0; part < 3; part++)
+        v[part] = blend_thirds(mixed[part * LANES % 3], mixed[(part + 2) * LANES % 3], mixed[(part + 1) * LANES % 3]);
+}
+
+/* Up to LANES pixels, as one vector of values per channel. At most `size` bytes are read; zeros stand for the rest. */
+FV_INLINE void read_pixels(vf *channels, const uint8_t *from, size_t size, pixel_format format) {
+    const int count = format.channels;
+    if (count == 1) {
+        channels[0] = load_values(from, 0, size / (size_t)pixel_bytes(format), format.type);
+    } else if (format.type == FV_PIXEL_U8) {
+        vb groups = spread_pixels(vb_load_within(from, 0, size), count);
+#pragma GCC unroll 4
+        for (int c = 0; c < count; c++)
+            channels[c] = vf_from((vi)vb_shuffle(groups, pixel_picks(0x80808000u + (uint32_t)c, count)));
     } else {
 #pragma GCC unroll 4
-        for (int part = 0; part < channels; part++) {
-            vi element = vi_iota() + part * LANES, channel = element % channels;
-            vi source = element / channels + (channel & 1) * LANES;
-            vi words = vi_permute2(layers[0], layers[1], source);
-            if (channels > 2)
-                words = vi_select(channel < 2, words, vi_permute2(layers[2], layers[channels - 1], source));
-            size_t done = (size_t)part * sizeof(vi);
-            if (done < size) vf_store_n((float *)(to + done), (vf)words, (size - done) / 4);
-        }
+        for (int c = 0; c < count; c++) channels[c] = (vf)vb_load_within(from, (size_t)c * sizeof(vf), size);
+        if (count == 3) split_rgb(channels);
+        else unzip(channels, count);
     }
 }
 
-FV_INLINE vf byte_of(vi words, int channel) { return vf_from(words >> 8 * channel & 255); }
+/* Writes min(count, LANES) pixels. Bytes are rounded, and held to 0 to 255 from values that fit an int32. */
+FV_INLINE void write_pixels(uint8_t *to, const vf *channels, size_t count, pixel_format format) {
+    const size_t parts = (size_t)format.channels, values = fv_min(count, LANES) * parts;
+    vf v[4];
+#pragma GCC unroll 4
+    for (size_t c = 0; c < 4; c++) v[c] = channels[fv_min(c, parts - 1)];
+    if (format.type == FV_PIXEL_U8) {
+        vb groups = vb_pack_groups((vi[]){vi_round(v[0]), vi_round(v[1]), vi_round(v[2]), vi_round(v[3])});
+        write_bytes(to, groups, count, format.channels, 1, 4);
+        return;
+    }
+    if (parts == 3) join_rgb(v);
+    else zip(v, format.channels);
+#pragma GCC unroll 4
+    for (size_t part = 0; part < parts; part++)
+        if (part * LANES < values) vf_store_n((float *)to + part * LANES, v[part], values - part * LANES);
+}
 
-/* Up to LANES pixels, as one vector of 0 to 1 per channel. */
+/* As read_pixels, from 0 to 1. */
 FV_INLINE void read_channels(vf *channels, const uint8_t *from, size_t size, pixel_format format) {
+    read_pixels(channels, from, size, format);
 #pragma GCC unroll 4
-    for (int c = 0; c < format.channels; c++) {
-        if (pixel_bytes(format) == 1) channels[c] = vf_load_u8_n(from, size) * (1.f / 255);
-        else if (pixel_bytes(format) == 4 && format.channels == 1)
-            channels[c] = vf_load_n((const float *)from, size / 4);
-        else if (format.type == FV_PIXEL_F32) channels[c] = (vf)read_layer(from, size, vi_iota(), c, format);
-        else channels[c] = byte_of(read_layer(from, size, vi_iota(), 0, format), c) * (1.f / 255);
-    }
-}
-
-FV_INLINE void write_channels(uint8_t *to, const vf *channels, size_t count, pixel_format format) {
-    vi layers[4] = {{0}};
-#pragma GCC unroll 4
-    for (int c = 0; c < format.channels; c++) {
-        if (format.type == FV_PIXEL_F32) layers[c] = (vi)channels[c];
-        else layers[0] |= (vi)((vu)vi_round(vf_clamp(channels[c] * 255, 0, 255)) << 8 * c);
-    }
-    write_layers(to, layers, count, format);
+    for (int c = 0; c < format.channels; c++) channels[c] *= 1 / full_scale(format.type);
 }
 
 /* Where positions fall in a row of `size` that is reflected without repeating its ends. */

@@ -35,15 +35,4 @@ FV_INLINE void load_planes(float *planes, grid g, const uint8_t *from, size_t si
         }
 }
 
-FV_INLINE void store_planes(void *to, const float *planes, grid g, pixel_format format) {
-    for (size_t y = 0; y < g.height; y++)
-        for (size_t x = 0; x < g.width; x += LANES) {
-            vf channels[4];
-            for (int c = 0; c < format.channels; c++)
-                channels[c] = vf_load(planes + (size_t)c * g.size + y * g.pitch + x);
-            write_channels((uint8_t *)to + (y * g.width + x) * (size_t)pixel_bytes(format), channels, g.width - x,
-                           format);
-        }
-}
-
 #endif

@@ -8,13 +8,13 @@
 #include "tile.h"
 
 enum { BLOCK_TILES = 256, BLOCK_POINTS = BLOCK_TILES * LANES };
-enum { NEAR, FAR, GROUPS }; /* the tiered form has one group, and calls it near */
+enum { NEAR, FAR, GROUP_COUNT }; /* the tiered form has one group, and calls it near */
 
 #define SIGN_FADES 0.5f /* from here on, a target's sign matters less, or not at all */
 #define FAR_AWAY 0.75f
 
 typedef struct {
-    float loss[GROUPS], count[GROUPS];
+    float loss[GROUP_COUNT], count[GROUP_COUNT];
     uint16_t far_lanes[BLOCK_TILES];
 } tally;
 
@@ -24,7 +24,7 @@ typedef struct {
     size_t points, candidates;
     fv_seeker_form form;
     tally *tallies; /* [blocks] */
-    float scale[GROUPS];
+    float scale[GROUP_COUNT];
 } seeker_job;
 
 /* Sets y to the nearest candidate, clipped, and returns the lanes that have one. The first wins a tie. */
@@ -75,8 +75,8 @@ FV_INLINE vf tiered_error(vf slope[2], const vf x[2], const vf y[2]) {
 
 FV_INLINE void score_block(const seeker_job *job, size_t block, vf *candidates, size_t count) {
     tally *total = &job->tallies[block];
-    vf loss[GROUPS] = {{0}};
-    vi members[GROUPS] = {{0}};
+    vf loss[GROUP_COUNT] = {{0}};
+    vi members[GROUP_COUNT] = {{0}};
     size_t end = fv_min(job->points, (block + 1) * BLOCK_POINTS);
     for (size_t first = block * BLOCK_POINTS, tile = 0; first < end; first += LANES, tile++) {
         vf x[2], y[2], slope[2];
@@ -97,7 +97,7 @@ FV_INLINE void score_block(const seeker_job *job, size_t block, vf *candidates, 
         if (job->losses) vf_store_n(job->losses + first, error, end - first);
         if (job->gradient) tile_write(job->gradient + 2 * first, slope, 2, end - first);
     }
-    for (int group = 0; group < GROUPS; group++) {
+    for (int group = 0; group < GROUP_COUNT; group++) {
         total->loss[group] = vf_sum(loss[group]);
         total->count[group] = vf_sum(vf_from(members[group]));
     }
@@ -143,7 +143,7 @@ FV_KERNEL(fv_seeker_loss,
     double block_ns = BLOCK_TILES * (6 + 3 * (double)candidates);
     fv_status status = fv_parallel(score_blocks, &job, blocks, block_ns, 2 * candidates * sizeof(vf));
     if (status == FV_OK && reduction != FV_EACH) {
-        for (int group = 0; group < GROUPS; group++) {
+        for (int group = 0; group < GROUP_COUNT; group++) {
             double sum = 0, count = 0;
             for (size_t block = 0; block < blocks; block++) {
                 sum += job.tallies[block].loss[group];

@@ -5,57 +5,7 @@
 #ifndef FOVEAL_TILE_H
 #define FOVEAL_TILE_H
 
-#include "../core/simd.h"
-
-#define FOUR_LANES(f, i) f(i), f(i + 1), f(i + 2), f(i + 3)
-#if LANES == 16
-#define EACH_LANE(f) FOUR_LANES(f, 0), FOUR_LANES(f, 4), FOUR_LANES(f, 8), FOUR_LANES(f, 12)
-#elif LANES == 8
-#define EACH_LANE(f) FOUR_LANES(f, 0), FOUR_LANES(f, 4)
-#else
-#define EACH_LANE(f) FOUR_LANES(f, 0)
-#endif
-
-/* Lane i is element pattern(i) of `a` followed by `b`. Constant patterns let the compiler choose the instructions. */
-#ifdef __clang__
-#define SHUFFLE(a, b, pattern) __builtin_shufflevector(a, b, EACH_LANE(pattern))
-#else
-#define SHUFFLE(a, b, pattern) __builtin_shuffle(a, b, (vi){EACH_LANE(pattern)})
-#endif
-#define EVENS(i) (2 * (i))
-#define ODDS(i) (2 * (i) + 1)
-#define ZIP_LOW(i) ((i) / 2 + (i) % 2 * LANES)
-#define ZIP_HIGH(i) (ZIP_LOW(i) + LANES / 2)
-
-/* `span` vectors of rows that are `span` wide, a power of two, become `span` columns. */
-FV_INLINE void unzip(vf *v, int span) {
-#pragma GCC unroll 4
-    for (int done = 1; done < span; done *= 2) {
-        vf next[LANES];
-#pragma GCC unroll 8
-        for (int i = 0; i < span / 2; i++) {
-            next[i] = SHUFFLE(v[2 * i], v[2 * i + 1], EVENS);
-            next[span / 2 + i] = SHUFFLE(v[2 * i], v[2 * i + 1], ODDS);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < span; i++) v[i] = next[i];
-    }
-}
-
-/* The inverse of unzip. */
-FV_INLINE void zip(vf *v, int span) {
-#pragma GCC unroll 4
-    for (int done = 1; done < span; done *= 2) {
-        vf next[LANES];
-#pragma GCC unroll 8
-        for (int i = 0; i < span / 2; i++) {
-            next[2 * i] = SHUFFLE(v[i], v[span / 2 + i], ZIP_LOW);
-            next[2 * i + 1] = SHUFFLE(v[i], v[span / 2 + i], ZIP_HIGH);
-        }
-#pragma GCC unroll 16
-        for (int i = 0; i < span; i++) v[i] = next[i];
-    }
-}
+#include "../core/simd_shuffle.h"
 
 /* Rows that lie `from` lanes apart move to `to` lanes apart. */
 FV_INLINE vf respace(vf v, int from, int to) {

@@ -45,22 +45,29 @@ def gaussian(images, size, sigma):
     return ndimage.gaussian_filter(images, sigma, mode="mirror", radius=size // 2, axes=(1, 2))
 
 
+def local_contrast(images, size, sigma):
+    detail = unit(images) - gaussian(unit(images), size, sigma)
+    spread = np.sqrt(gaussian(detail**2, size, sigma))
+    return detail / np.maximum(np.maximum(spread, spread.mean((1, 2), keepdims=True)), 1e-4)
+
+
 @given(batches(), st.sampled_from([1, 3, 5, 7, 9, 11, 17, 21]), st.floats(0.5, 4))
 def test_blur_matches_scipy(images, size, sigma):
     assert_close(kernels.blur(images, size, sigma), gaussian(unit(images), size, sigma))
 
 
-@pytest.mark.parametrize("shape", [(1, 61, 300, 3), (2, 520, 9)])
-def test_blur_has_no_seams_between_bands(shape):
+@pytest.mark.parametrize("shape", [(1, 70, 321, 3), (1, 6, 483, 4), (1, 7, 1921), (2, 520, 9)])
+@pytest.mark.parametrize("size", [5, 9, 255])
+def test_filters_have_no_seams_between_bands_or_strips(shape, size):
     images = noise(shape, np.float32)
-    assert_close(kernels.blur(images, 5, 2), gaussian(unit(images), 5, 2))
+    assert_close(kernels.blur(images, size, size / 4), gaussian(unit(images), size, size / 4))
+    expected = local_contrast(images, size, size / 4)
+    np.testing.assert_allclose(kernels.local_contrast(images, size, size / 4), expected, atol=1e-4)
 
 
 @given(batches(), st.sampled_from([3, 5, 9, 9, 9, 15, 19]), st.floats(1, 4))
 def test_local_contrast_matches_scipy(images, size, sigma):
-    detail = unit(images) - gaussian(unit(images), size, sigma)
-    spread = np.sqrt(gaussian(detail**2, size, sigma))
-    expected = detail / np.maximum(np.maximum(spread, spread.mean((1, 2), keepdims=True)), 1e-4)
+    expected = local_contrast(images, size, sigma)
     np.testing.assert_allclose(kernels.local_contrast(images, size, sigma), expected, atol=1e-4)
 
 
@@ -102,6 +109,12 @@ def test_resize_matches_pillow(images, height, width):
             assert_close(actual, np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR)))
 
 
+@pytest.mark.parametrize("size", [(1, 1), (3, 500), (700, 13)])
+def test_resizing_bytes_is_as_exact_as_floats_at_any_ratio(size):
+    images = noise((1, 1100, 90, 3))
+    assert_close(kernels.resize(images, size), kernels.resize(images / 255, size))
+
+
 def test_shrinking_does_not_alias():
     board = (np.indices((256, 256)).sum(0) % 2 * 255).astype(np.uint8)
     assert np.ptp(kernels.resize(board[None], 32)) <= 2
@@ -139,12 +152,15 @@ def test_warp_matches_scipy(images, height, width, seed, zoom, perspective, data
 
 @pytest.mark.parametrize("border", [cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101])
 @pytest.mark.parametrize("perspective", [0, 3e-4])
-def test_warp_matches_opencv_on_a_large_picture(border, perspective):
-    image, matrix = noise((300, 411, 3)), random_matrices(1, 5, 1.1, perspective)[0]
+@pytest.mark.parametrize(("channels", "dtype"), [(3, np.uint8), (4, np.uint8), (3, np.float32)])
+@pytest.mark.parametrize("zoom", [1.1, 0.45])
+def test_warp_matches_opencv_on_a_large_picture(border, perspective, channels, dtype, zoom):
+    image, matrix = noise((300, 411, channels)).astype(dtype), random_matrices(1, 5, zoom, perspective)[0]
+    matrix[:2, 2] += (205, 150) - matrix[:2] @ (205, 150, 1)  # so that some blocks lie clear of the borders
     expected = cv2.warpPerspective(image, matrix, (411, 300), borderMode=border, borderValue=(9, 8, 7))
     name = {cv2.BORDER_CONSTANT: "constant", cv2.BORDER_REPLICATE: "replicate"}.get(border, "reflect")
-    actual = kernels.warp(image[None], matrix[None], border=name, fill=(9, 8, 7))[0]
-    assert abs(actual.astype(int) - expected).max() <= 1
+    actual = kernels.warp(image[None], matrix[None], border=name, fill=(9, 8, 7, 0)[:channels])[0]
+    assert abs(actual.astype(float) - expected).max() <= 1
 
 
 @given(batches())
@@ -180,9 +196,10 @@ def test_any_finite_matrix_gives_pixels_in_range_or_is_refused(images, values):
             assert -1e-5 <= unit(result).min() <= unit(result).max() <= 1 + 1e-5
 
 
-@given(batches(), SEEDS)
-def test_jitter_matches_its_formula(images, seed):
-    brightness, contrast, saturation, gamma = np.random.default_rng(seed).uniform(0.7, 1.5, (4, 2))
+@given(batches(), SEEDS, st.lists(st.booleans(), min_size=4, max_size=4))
+def test_jitter_matches_its_formula(images, seed, changed):
+    factors = np.random.default_rng(seed).uniform(0.7, 1.5, (4, 2))
+    brightness, contrast, saturation, gamma = np.where(np.c_[changed], factors, 1)
     result = kernels.jitter(images, brightness, contrast, saturation, gamma)
     for i, image in enumerate(unit(images)):
         expected = np.atleast_3d(image).copy()
@@ -263,6 +280,7 @@ class TestEveryKernel:
         lambda x: kernels.local_contrast(x, sigma=np.nan),
         lambda x: kernels.local_contrast(x.astype(np.int64)),
         lambda x: kernels.jitter(x, gamma=0),
+        lambda x: kernels.jitter(x, contrast=np.nan),
         lambda x: kernels.jitter(x, brightness=[1, 2]),
         lambda x: kernels.erase(x, [0.5, 0, 1, 1]),
     ],

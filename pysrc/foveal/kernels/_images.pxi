@@ -1,5 +1,8 @@
 # Bindings to csrc/image/. `images` is dense, [N,H,W] or [N,H,W,C], of uint8 or float32.
 
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.string cimport memcpy
+
 cdef extern from "foveal.h" nogil:
     ctypedef enum fv_pixel_type:
         FV_PIXEL_U8
@@ -60,9 +63,24 @@ def resize(out, images):
     check(status, TOO_LARGE)
 
 
+cdef bytes with_last_rows(const double *affine, size_t count):
+    """[count, 2, 3] as [count, 3, 3]. NumPy would take longer over this than a small warp does."""
+    cdef bytes room = PyBytes_FromStringAndSize(NULL, 9 * count * sizeof(double))
+    cdef double *square = <double *><char *>room
+    cdef size_t i
+    for i in range(count):
+        memcpy(square + 9 * i, affine + 6 * i, 6 * sizeof(double))
+        square[9 * i + 6], square[9 * i + 7], square[9 * i + 8] = 0, 0, 1
+    return room
+
+
 def warp(out, images, matrices, bint nearest, int border, fill):
     cdef fv_images source = as_images(images), target = as_images(out)
     cdef const double *forward = <double *>address(matrices)
+    cdef bytes squared
+    if matrices.shape[1] == 2:
+        squared = with_last_rows(forward, source.count)
+        forward = <double *><char *>squared
     cdef fv_sampling sampling
     sampling.nearest, sampling.border, sampling.fill = nearest, <fv_border>border, fill
     with nogil:
@@ -108,7 +126,7 @@ def jitter(out, images, tones):
     cdef const fv_tone *each = <fv_tone *>address(tones)
     with nogil:
         status = fv_jitter(target, &source, each)
-    check(status, TOO_LARGE)
+    check(status, "factors must be finite and not negative, gamma above zero, and " + TOO_LARGE if status else "")
 
 
 def erase(out, images, boxes, fill):

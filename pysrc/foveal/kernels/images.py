@@ -1,6 +1,5 @@
 """Kernels on batches of pictures: [N,H,W] or [N,H,W,C] with up to four channels, of uint8 or float32."""
 
-from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
@@ -15,31 +14,33 @@ Size = int | tuple[int, int]
 
 _BORDERS = ("constant", "replicate", "reflect")  # in the order of fv_border
 _MAX_WINDOW = 255
+_WHOLE = (int, np.integer)  # several times quicker to test for than numbers.Integral
 
 
 def checked(images: ArrayLike) -> Images:
     array = np.asarray(images)
-    if array.ndim not in (3, 4) or 0 in array.shape[1:] or (array.ndim == 4 and array.shape[3] > 4):
-        raise FovealError(f"images must be [N,H,W] or [N,H,W,C] with 1 to 4 channels, not {list(array.shape)}")
-    if array.dtype.kind == "f":
-        return dense(array, np.float32)
-    if array.dtype != np.uint8:
+    shape = array.shape
+    if not (len(shape) == 3 or (len(shape) == 4 and 0 < shape[3] <= 4)) or not (shape[1] and shape[2]):
+        raise FovealError(f"images must be [N,H,W] or [N,H,W,C] with 1 to 4 channels, not {list(shape)}")
+    if array.dtype.char == "B":
+        return np.ascontiguousarray(array)
+    if array.dtype.kind != "f":
         raise FovealError(f"images must be uint8 or floating point, not {array.dtype}")
-    return dense(array)
+    return dense(array, np.float32)
 
 
 def _resized(images: Images, size: Size | None) -> tuple[int, ...]:
     if size is None:
         return images.shape
-    sides = tuple(size) if isinstance(size, tuple | list) else (size, size)
-    if len(sides) != 2 or not all(isinstance(side, Integral) and side > 0 for side in sides):
+    height, width = size if isinstance(size, (tuple, list)) and len(size) == 2 else (size, size)
+    if not (isinstance(height, _WHOLE) and isinstance(width, _WHOLE) and height > 0 and width > 0):
         raise FovealError(f"size must be a positive whole number or (height, width), not {size!r}")
-    return (len(images), *sides, *images.shape[3:])
+    return (len(images), height, width, *images.shape[3:])
 
 
 def _colour(fill: ArrayLike, images: Images) -> list[float]:
     """A value for each of four channels."""
-    if isinstance(fill, int | float):
+    if isinstance(fill, (int, float)):
         return [fill] * 4
     values = np.ravel(fill).tolist()
     if len(values) not in (1, *images.shape[3:]):
@@ -48,16 +49,16 @@ def _colour(fill: ArrayLike, images: Images) -> list[float]:
 
 
 def _check_window(size: int, sigma: float) -> None:
-    if not (isinstance(size, Integral) and 1 <= size <= _MAX_WINDOW and size % 2):
+    if not (isinstance(size, _WHOLE) and 1 <= size <= _MAX_WINDOW and size % 2):
         raise FovealError(f"size must be an odd number from 1 to {_MAX_WINDOW}, not {size!r}")
     if not 1e-30 < sigma < 1e30:
         raise FovealError(f"sigma must be positive and finite, not {sigma!r}")
 
 
-def _per_image(name: str, values: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
+def _set_per_image(table: NDArray[Any], columns: int | slice, name: str, values: ArrayLike) -> None:
     try:
-        return np.broadcast_to(np.asarray(values), shape)
-    except ValueError:
+        table[:, columns] = values
+    except (TypeError, ValueError):
         raise FovealError(f"{name} must be one for all the images or one for each, not {np.shape(values)}") from None
 
 
@@ -86,10 +87,7 @@ def warp(
     """
     images, matrices = checked(images), dense(matrices, np.float64)
     count = len(images)
-    if matrices.shape == (count, 2, 3):
-        affine, matrices = matrices, np.empty((count, 3, 3))
-        matrices[:, :2], matrices[:, 2] = affine, (0, 0, 1)
-    elif matrices.shape != (count, 3, 3):
+    if matrices.shape not in ((count, 2, 3), (count, 3, 3)):
         raise FovealError(f"matrices must be [{count},2,3] or [{count},3,3], not {list(matrices.shape)}")
     if interpolation not in ("linear", "nearest"):
         raise FovealError(f"interpolation must be 'linear' or 'nearest', not {interpolation!r}")
@@ -151,11 +149,14 @@ def jitter(
     Each factor is one number, or one per image. Alpha is kept.
     """
     images = checked(images)
-    factors = {"saturation": saturation, "contrast": contrast, "brightness": brightness, "gamma": gamma}
-    columns = np.stack([_per_image(name, values, (len(images),)) for name, values in factors.items()], axis=1)
-    tones = dense(columns[:, [0, 1, 2, 2, 2, 3]], np.float32)  # the fields of fv_tone
-    if not (np.isfinite(tones).all() and (tones >= 0).all() and tones[:, -1].all()):
-        raise FovealError("factors must be finite and not negative, and gamma above zero")
+    factors = (saturation, contrast, brightness, brightness, brightness, gamma)  # the fields of fv_tone
+    tones = np.empty((len(images), len(factors)), np.float32)
+    if {*map(type, factors)} <= {int, float}:
+        tones[:] = factors
+    else:
+        names = ("saturation", "contrast", *["brightness"] * 3, "gamma")
+        for column, (name, values) in enumerate(zip(names, factors, strict=True)):
+            _set_per_image(tones, column, name, values)
     out = output(out, images.shape, images.dtype, images)
     _native.jitter(out, images, tones)
     return out
@@ -163,12 +164,11 @@ def jitter(
 
 def erase(images: ArrayLike, boxes: ArrayLike, fill: ArrayLike = 0, *, out: Images | None = None) -> Images:
     """Paint a box in each image. `boxes` is [N,4] or [4]: left, top, width and height, clipped to the image."""
-    images = checked(images)
-    boxes = _per_image("boxes", boxes, (len(images), 4))
+    images, boxes = checked(images), np.asarray(boxes)
     if boxes.dtype.kind not in "iu":
         raise FovealError(f"boxes must be whole numbers, not {boxes.dtype}")
+    each = np.empty((len(images), 4))
+    _set_per_image(each, slice(None), "boxes", boxes)
     out = output(out, images.shape, images.dtype, images)
-    _native.erase(
-        out, images, dense(boxes.astype(np.float64).clip(-(2**31), 2**31 - 1), np.int32), _colour(fill, images)
-    )
+    _native.erase(out, images, each.clip(-(2**31), 2**31 - 1).astype(np.int32), _colour(fill, images))
     return out
