@@ -25,6 +25,7 @@ typedef struct {
     double *tallies; /* [blocks, CLASS_COUNTS + counted_classes] */
     float *weights;  /* [2, classes]: each class's factor for its term, then for the samples that hold it */
     float background_weight, scale;
+    bool all_labelled;
 } focal_job;
 
 /* The samples that remain in a block: the first one's number, its first logit's offset, and how many there are. */
@@ -178,6 +179,7 @@ static fv_status choose_weights(focal_job *job, size_t blocks) {
         job->weights[c] = weighs_samples(o) ? 1 : weight;
         job->weights[o->classes + c] = weight;
     }
+    job->all_labelled = total[LABELLED] == (double)(o->batch * o->positions);
     job->background_weight = total[BACKGROUND] > 0 ? (float)(share / total[BACKGROUND]) : 0;
     job->scale = o->reduction == FV_MEAN && total[LABELLED] > 0 ? (float)(1 / total[LABELLED]) : 1;
     return FV_OK;
@@ -243,6 +245,33 @@ FV_INLINE void score_long_rows(focal_strip *s, const focal_job *job, cursor at) 
     softmax_index_rows(s, gradient, job->logits + at.offset, fv_min(at.count, LANES), job->options.gamma);
 }
 
+/* Under sigmoid, where no sample differs from another in its weight or is wanted alone, each logit is on its own. */
+FV_INLINE bool is_elementwise(const focal_job *job) {
+    const fv_focal_options *o = &job->options;
+    return o->activation == FV_SIGMOID && o->target == FV_TARGET_FLOATS && o->positions == 1 && job->all_labelled &&
+           !weighs_samples(o) && !job->losses;
+}
+
+/* Such rows need no turning into tiles. Scores the block's whole strips, and leaves `at` after them. */
+static vf score_elements(focal_strip *s, const focal_job *job, cursor *at) {
+    const size_t classes = s->classes, samples = job->strip_tiles * LANES, vectors = job->strip_tiles * classes;
+    float *factors = (float *)s->y;
+    for (size_t c = 0; c < classes; c++) factors[c] = job->scale * job->weights[c];
+    for (size_t done = classes; done < samples * classes; done *= 2)
+        memcpy(factors + done, factors, fv_min(done, samples * classes - done) * sizeof(float));
+    vf sum = {0};
+    for (; at->count >= samples; at->sample += samples, at->offset += samples * classes, at->count -= samples)
+        for (size_t i = 0; i < vectors; i += ROW_STRIP) {
+            const size_t offset = at->offset + i * LANES, count = fv_min(vectors - i, ROW_STRIP);
+            const float *logits = job->logits + offset, *y = (const float *)job->target + offset;
+            const float gamma = job->options.gamma;
+            float *gradient = job->gradient ? job->gradient + offset : NULL;
+            sum += gamma == 2 ? sigmoid_run(s, gradient, logits, y, s->y + i, count, 2)
+                              : sigmoid_run(s, gradient, logits, y, s->y + i, count, gamma);
+        }
+    return sum;
+}
+
 static fv_status score_blocks(const void *context, size_t begin, size_t end, void *scratch) {
     const focal_job *job = context;
     const fv_focal_options *o = &job->options;
@@ -253,8 +282,9 @@ static fv_status score_blocks(const void *context, size_t begin, size_t end, voi
     focal_strip s = {.classes = o->classes, .weights = job->weights, .x = x, .y = x + vectors,
                      .exps = x + 2 * vectors, .logs = x + 3 * vectors};
     for (size_t block = begin; block < end; block++) {
-        vf sum = {0};
-        for (cursor at = block_start(job, block); at.count;) {
+        cursor at = block_start(job, block);
+        vf sum = is_elementwise(job) ? score_elements(&s, job, &at) : (vf){0};
+        while (at.count) {
             if (long_rows) score_long_rows(&s, job, at);
             else score_tiles(&s, job, at);
             for (size_t t = 0; t < s.tiles; t++, at = next_tile(o, at)) {

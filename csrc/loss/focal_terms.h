@@ -69,30 +69,56 @@ FV_INLINE sloped against_rest(vf y, vf p, vf q, vf minus_log_p, vf minus_log_q, 
     return (sloped){f.value * entropy, f.value * (no * p - y * q) + f.slope * (p * q) * ((no - y) * entropy)};
 }
 
+/* Fills s->exps with the lesser of p and q, and s->logs with -ln of the greater, for `count` vectors of logits. */
+FV_INLINE void sigmoid_parts(focal_strip *s, const float *logits, size_t count) {
+    vf *lesser = s->exps, *log_sum = s->logs;
+    for (size_t i = 0; i < count; i++) lesser[i] = vf_exp_bounded(-vf_abs(vf_load(logits + i * LANES)));
+    for (size_t i = 0; i < count; i++) {
+        vf e = lesser[i];
+        lesser[i] = e / (1 + e);
+        log_sum[i] = log_ratio(e / (2 + e));
+    }
+}
+
+/* One logit's loss and its slope, from its parts. */
+FV_INLINE sloped sigmoid_term(vf logit, vf y, vf lesser, vf log_sum, float gamma) {
+    /* Reflected so that the logit is never positive, which makes p the lesser. */
+    logit = vf_max(vf_splat(LOWEST_LOGIT), logit);
+    vf flipped = vf_select(logit > 0, 1 - y, y);
+    sloped term = against_rest(flipped, lesser, 1 - lesser, log_sum + vf_abs(logit), log_sum, gamma);
+    return (sloped){term.value, vf_select(logit > 0, -term.slope, term.slope)};
+}
+
 FV_INLINE void sigmoid_losses(focal_strip *s, float gamma) {
     const size_t tiles = s->tiles, classes = s->classes;
     vf *x = s->x, *y = s->y, *lesser = s->exps, *log_sum = s->logs;
     const float *weights = s->weights;
-    for (size_t i = 0; i < tiles * classes; i++) lesser[i] = vf_exp_bounded(-vf_abs(x[i]));
-    for (size_t i = 0; i < tiles * classes; i++) {
-        vf e = lesser[i];
-        lesser[i] = e / (1 + e); /* of p and q */
-        log_sum[i] = log_ratio(e / (2 + e));
-    }
+    sigmoid_parts(s, (const float *)x, tiles * classes);
     for (size_t t = 0, i = 0; t < tiles; t++) {
         vf loss = {0}, scale = s->scale[t];
         vi labelled = s->labelled[t];
         for (size_t c = 0; c < classes; c++, i++) {
-            /* Reflected so that the logit is never positive, which makes p the lesser. */
-            vf logit = vf_max(vf_splat(LOWEST_LOGIT), x[i]), flipped = vf_select(logit > 0, 1 - y[i], y[i]);
-            vf p = lesser[i];
-            sloped term = against_rest(flipped, p, 1 - p, log_sum[i] + vf_abs(logit), log_sum[i], gamma);
+            sloped term = sigmoid_term(x[i], y[i], lesser[i], log_sum[i], gamma);
             loss += weights[c] * term.value;
-            vf factor = scale * weights[c];
-            x[i] = only(labelled, vf_select(logit > 0, -factor, factor) * term.slope);
+            x[i] = only(labelled, scale * weights[c] * term.slope);
         }
         s->losses[t] = only(labelled, scale * loss);
     }
+}
+
+/* The sum of the losses of `count` vectors of logits as they lie in memory, each with its own target and factor.
+ * `gradient` may be NULL. */
+FV_INLINE vf sigmoid_run(focal_strip *s, float *gradient, const float *logits, const float *y, const vf *factors,
+                         size_t count, float gamma) {
+    const vf *lesser = s->exps, *log_sum = s->logs;
+    vf loss = {0};
+    sigmoid_parts(s, logits, count);
+    for (size_t i = 0, at = 0; i < count; i++, at += LANES) {
+        sloped term = sigmoid_term(vf_load(logits + at), vf_load(y + at), lesser[i], log_sum[i], gamma);
+        loss += factors[i] * term.value;
+        if (gradient) vf_store(gradient + at, factors[i] * term.slope);
+    }
+    return loss;
 }
 
 /* Softmax with one true class a sample needs one logarithm and one power in all. Given that class's logit and the sum

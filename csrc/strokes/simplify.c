@@ -35,7 +35,7 @@ static void resample(samples *s, const float *x, const float *y, size_t count) {
             if (last > next) add_sample(s, x[i] + step_x * (last / length), y[i] + step_y * (last / length));
             next = last + 1;
         }
-        next = fmaxf(next - length, 1e-6f);
+        next = next - length > 1e-6f ? next - length : 1e-6f; /* fmaxf is a call */
     }
     add_sample(s, x[count - 1], y[count - 1]);
 }

@@ -99,6 +99,20 @@ def test_focal_matches_its_definition_at_every_width(isa, activation, balance):
                     assert_allclose(result.gradient / scale, slopes, rtol=1e-4, atol=2e-5)
 
 
+@pytest.mark.parametrize("balance", [None, "weights", "visualmesh"])
+@pytest.mark.parametrize(("classes", "gamma"), [(1, 2), (5, 2), (7, 0.5), (77, 2)])
+def test_sigmoid_with_every_sample_labelled(isa, balance, classes, gamma):
+    x, labels, weights = focal_case((301, classes), balance)
+    y = one_hot(abs(labels) % classes, classes)
+
+    def rows(x):
+        return plain_focal(x, y, gamma, "sigmoid", weights)
+
+    loss, gradient = kernels.focal_loss(x, y.astype(np.float32), gamma, "sigmoid", weights)
+    assert_allclose(loss, rows(x.astype(float)).mean(), rtol=2e-5)
+    assert_allclose(gradient * len(x), row_slopes(rows, x), rtol=1e-4, atol=2e-5)
+
+
 @pytest.mark.parametrize(("activation", "balance"), FORMS)
 @pytest.mark.parametrize("shape", [(3, 5, 7, 9), (2, 3, 80, 80), (4, 20, 1, 1), (2, 70, 9, 9), (3, 4, 2), (1, 1, 20)])
 def test_focal_is_the_same_in_any_layout(isa, activation, balance, shape):
