@@ -33,17 +33,17 @@ def own_task(base: type[AnyTask], module: object) -> type[AnyTask]:
         raise FovealError(f"a model must be a name or an instance of torch.nn.Module, not {type(module).__name__}")
     if base.kind == "mesh":
         raise FovealError("a module of your own can learn pictures or sketches; for a mesh, list `layers` in a config")
+    original: nn.Module = module
 
     class OwnTask(base):  # type: ignore[valid-type, misc]
         @classmethod
         def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
-            return merged(
-                base.defaults(dataset, effort, chosen), SETTINGS, FOR_PICTURES if cls.kind == "picture" else {}
-            )
+            particular = FOR_PICTURES if cls.kind == "picture" else {}
+            return merged(base.defaults(dataset, effort, chosen), SETTINGS, particular)
 
         def build_network(self) -> nn.Module:
             channels = 3 if self.kind == "picture" and self.recipe.features.colour else 1
-            network = copy.deepcopy(module).cpu()
+            network = copy.deepcopy(original).cpu()
             network.register_forward_pre_hook(partial(_usual_input, channels))
             _check_shapes(network, [2, channels, self.recipe.size, self.recipe.size], len(self.classes))
             return network
