@@ -17,7 +17,7 @@ from torch import nn
 
 import foveal
 
-SIGNS = {"medium": 6, "small": 10}  # networks, with their targets
+SIGNS = {"medium": 6, "tiny": 10}  # networks, with their targets
 DOODLES = ["doodle", "doodle-large"]
 RNG = np.random.default_rng(0)
 

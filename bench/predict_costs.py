@@ -1,10 +1,9 @@
 """What prediction costs beyond the network: a cold start, a single call, and a large folder.
 
-Usage: python bench/predict_costs.py MODEL PICTURE [COUNT], with a 32×32 RGB picture, to be repeated COUNT times.
+Usage: python bench/predict_costs.py MODEL PICTURE [COUNT], with a 32×32 RGB picture, to which a folder gets COUNT links.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -54,7 +53,7 @@ def main(model: str, picture: str, count: str = "100000") -> None:
     print("cold start:", command(model, picture))
     with tempfile.TemporaryDirectory() as folder:
         for number in range(int(count)):
-            shutil.copyfile(picture, Path(folder, f"{number}{Path(picture).suffix}"))
+            Path(folder, f"{number}{Path(picture).suffix}").symlink_to(os.path.abspath(picture))
         print(f"{int(count):,} pictures:", command(model, folder))
     print("a single call:", single_call(model, picture))
 

@@ -33,7 +33,8 @@ class Chain:
     """A feature becomes the byte round(feature / step) + zero. The last layer gives logits from channels' maxima."""
 
     def __init__(self, layers: Sequence[Layer], size: int, step: float, zero: int) -> None:
-        packed, channels = [], FEATURES
+        packed: list[tuple[Any, ...]] = []
+        channels = FEATURES
         for layer in layers:
             packed.append(_packed(layer, channels, 0 if packed else zero, PANEL if packed else FEATURES))
             channels = len(layer.weights)

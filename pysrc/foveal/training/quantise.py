@@ -22,7 +22,7 @@ from foveal.runtime.session import Feeds, Session
 # Without VNNI, x86 adds two products of a byte and a weight in 16 bits. 2 × 255 × 64 still fits.
 LARGEST_WEIGHT = 64
 
-_LAYERS = ("Conv", "Gemm")
+LAYERS = ("Conv", "Gemm")
 # These only move values or choose among them, so they can work on the bytes as they are.
 _SELECTIONS = ("MaxPool", "ReduceMax", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze")
 
@@ -83,7 +83,7 @@ def _simplified(model: ModelProto) -> ModelProto:
 
 
 def _is_layer(node: NodeProto, constants: Mapping[str, Any]) -> bool:
-    return node.op_type in _LAYERS and all(name in constants for name in node.input[1:])
+    return node.op_type in LAYERS and all(name in constants for name in node.input[1:])
 
 
 def _observe(model: ModelProto, names: list[str], samples: Iterable[Feeds]) -> dict[str, Grid]:
