@@ -1,6 +1,7 @@
 """What prediction costs beyond the network: a cold start, a single call, and a large folder.
 
-Usage: python bench/predict_costs.py MODEL PICTURE [COUNT], with a 32×32 RGB picture, to which a folder gets COUNT links.
+Usage: python bench/predict_costs.py MODEL PICTURE [COUNT], with a 32×32 RGB picture.
+The folder is COUNT links to it.
 """
 
 import os

@@ -51,18 +51,17 @@ static size_t side_after(const fv_int8_layer *layer, size_t side) {
     return side < layer->kernel ? 0 : ((side - layer->kernel) / layer->stride + 1) >> layer->pooled;
 }
 
-/* The sums of `vectors` vectors of units, for the windows that start at `count` places. */
+/* The sums of a vector of units, or with VNNI of two, for the windows that start at `count` places. */
 FV_INLINE void multiply(vi sums[][2], const uint8_t *const *windows, int count, plane in, const fv_int8_layer *layer,
                         size_t unit, int vectors, bool vnni) {
     size_t run = layer->kernel * in.channels, pitch = pitch_of(in), panel = layer->kernel * run * PANEL;
     const int8_t *weights = layer->weights + unit / PANEL * panel + unit % PANEL * 4;
-    size_t second = LANES == PANEL ? panel : 4 * LANES;
     for (int i = 0; i < count; i++)
         for (int v = 0; v < vectors; v++) sums[i][v] = vi_load(layer->biases + unit + v * LANES);
     for (size_t row = 0; row < layer->kernel * pitch; row += pitch)
         for (size_t at = row; at < row + run; at += 4, weights += 4 * PANEL) {
             vi loaded[2];
-            for (int v = 0; v < vectors; v++) memcpy(&loaded[v], weights + v * second, sizeof(vi));
+            for (int v = 0; v < vectors; v++) memcpy(&loaded[v], weights + v * panel, sizeof(vi));
             for (int i = 0; i < count; i++) {
                 int32_t four;
                 memcpy(&four, windows[i] + at, 4);
@@ -72,8 +71,34 @@ FV_INLINE void multiply(vi sums[][2], const uint8_t *const *windows, int count, 
         }
 }
 
+/* The same for one vector of units, 3 × 3 filters, and two blocks side by side whose first window starts at `corner`.
+ * With so few units `multiply` waits on its loads, so here each pixel is loaded once for all the windows that hold it.
+ */
+FV_INLINE void multiply_narrow(vi sums[][2], const uint8_t *corner, plane in, const fv_int8_layer *layer, size_t unit,
+                               bool vnni) {
+    const int8_t *weights = layer->weights + unit / PANEL * 9 * in.channels * PANEL + unit % PANEL * 4;
+    for (int i = 0; i < 8; i++) sums[i][0] = vi_load(layer->biases + unit);
+    for (size_t at = 0; at < in.channels; at += 4) {
+        vi taps[9];
+        for (int k = 0; k < 9; k++) memcpy(&taps[k], weights + (k * in.channels + at) * PANEL, sizeof(vi));
+#pragma GCC unroll 24
+        for (int pixel = 0; pixel < 24; pixel++) {
+            int y = pixel / 6, x = pixel % 6;
+            int32_t four;
+            memcpy(&four, corner + y * pitch_of(in) + x * in.channels + at, 4);
+#pragma GCC unroll 8
+            for (int i = 0; i < 8; i++) {
+                int row = y - (i >> 1 & 1), column = x - (i >> 2) * 2 - (i & 1);
+                if (row >= 0 && row < 3 && column >= 0 && column < 3)
+                    sums[i][0] = add_products(sums[i][0], vi_splat(four), taps[3 * row + column], vnni);
+            }
+        }
+    }
+}
+
 /* Two blocks of 2 × 2 places at a time. Where the side is odd, or there is no second block, places are done twice. */
-FV_INLINE void convolve_units(plane out, plane in, const fv_int8_layer *layer, size_t unit, int vectors, bool vnni) {
+FV_INLINE void convolve_units(plane out, plane in, const fv_int8_layer *layer, size_t unit, int vectors, bool narrow,
+                              bool vnni) {
     const bool pooled = layer->pooled;
     size_t side = out.side << pooled, next = side > 1, last = side - 1 - next;
     size_t across = layer->stride * in.channels, down = layer->stride * pitch_of(in), pitch = pitch_of(out);
@@ -87,7 +112,8 @@ FV_INLINE void convolve_units(plane out, plane in, const fv_int8_layer *layer, s
             for (int i = 0; i < 8; i++)
                 windows[i] = in.bytes + (y + (i >> 1 & 1) * next) * down + (x[i >> 2] + (i & 1) * next) * across;
             vi sums[8][2];
-            multiply(sums, windows, 8, in, layer, unit, vectors, vnni);
+            if (narrow) multiply_narrow(sums, windows[0], in, layer, unit, vnni);
+            else multiply(sums, windows, 8, in, layer, unit, vectors, vnni);
 #pragma GCC unroll 4
             for (int k = 0; k < 2 * vectors; k++) {
                 int block = k / vectors, v = k % vectors;
@@ -104,10 +130,22 @@ FV_INLINE void convolve_units(plane out, plane in, const fv_int8_layer *layer, s
         }
 }
 
+/* Each form is a function of its own. Where they share one, GCC spills the weights and takes twice as long. */
+#define FORM(name, vectors, narrow, vnni)                                                                              \
+    static __attribute__((noinline)) void name(plane out, plane in, fv_int8_layer layer, size_t unit) {                \
+        convolve_units(out, in, &layer, unit, vectors, narrow, vnni);                                                  \
+    }
+FORM(convolve_portably, 1, false, false)
+FORM(convolve_one, 1, false, true)
+FORM(convolve_narrow, 1, true, true)
+FORM(convolve_two, 2, false, true)
+
 FV_INLINE void convolve(plane out, plane in, fv_int8_layer layer, bool vnni) {
+    bool narrow = layer.kernel == 3 && layer.stride == 1 && (out.side << layer.pooled) % 4 == 0;
     size_t unit = 0;
-    for (; unit + 2 * LANES <= layer.units; unit += 2 * LANES) convolve_units(out, in, &layer, unit, 2, vnni);
-    if (unit < layer.units) convolve_units(out, in, &layer, unit, 1, vnni);
+    for (; vnni && unit + 2 * LANES <= layer.units; unit += 2 * LANES) convolve_two(out, in, layer, unit);
+    for (; unit < layer.units; unit += LANES)
+        (!vnni ? convolve_portably : narrow ? convolve_narrow : convolve_one)(out, in, layer, unit);
 }
 
 static inline void keep_greater(uint8_t *restrict maxima, const uint8_t *restrict pixel, size_t channels) {
@@ -162,10 +200,7 @@ FV_INLINE void classify(const chain_job *job, size_t index, uint8_t *memory, boo
 }
 
 static fv_status classify_range(const void *job, size_t begin, size_t end, void *scratch) {
-    for (size_t index = begin; index < end; index++) {
-        if (LANES == 16 && fv_int8_is_fast()) classify(job, index, scratch, true);
-        else classify(job, index, scratch, false);
-    }
+    for (size_t index = begin; index < end; index++) classify(job, index, scratch, LANES == 16 && fv_int8_is_fast());
     return FV_OK;
 }
 

@@ -24,7 +24,7 @@ static void check_int8_chain(void) {
         {.units = 32, .kernel = 2, .stride = 2},
         {.units = 32, .kernel = 1, .stride = 1},
     };
-    size_t channels = 4, count = 3, size = 13, classes = 19;
+    size_t channels = 4, count = 3, size = 12, classes = 19;
     for (fv_int8_layer *layer = layers; layer < layers + 4; channels = layer++->units) {
         layer->weights = (const int8_t *)random_bytes(layer->units * layer->kernel * layer->kernel * channels);
         layer->biases = allocate(layer->units, sizeof(int32_t));

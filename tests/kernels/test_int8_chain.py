@@ -39,7 +39,7 @@ def reference(layers, images):
 @pytest.mark.parametrize(
     ("size", "shapes", "classes"),
     [
-        (32, [(16, 3, 1, 1, False), (32, 3, 1, 1, True), (64, 3, 1, 1, True)], 43),
+        (32, [(16, 3, 1, 1, False), (48, 3, 1, 1, True), (64, 3, 1, 1, True)], 43),
         (13, [(6, 5, 1, 0, False), (48, 3, 1, 1, True), (20, 2, 1, 0, False)], 2),
         (22, [(4, 4, 2, 1, False), (16, 3, 3, 2, True), (32, 2, 1, 0, False), (16, 1, 1, 0, False)], 16),
     ],
