@@ -30,17 +30,23 @@ FV_INLINE void copy_few(uint8_t *to, const uint8_t *from, size_t count) {
         }
 }
 
+/* Less than a vector, with zeros after it. */
+#if LANES == 16
+FV_INLINE vb vb_load_few(const uint8_t *from, size_t count) {
+    return (vb)_mm512_maskz_loadu_epi8((1ull << count) - 1, from);
+}
+#else
+static __attribute__((noinline, unused)) vb vb_load_few(const uint8_t *from, size_t count) {
+    vb partial = {0};
+    copy_few((uint8_t *)&partial, from, count);
+    return partial;
+}
+#endif
+
 /* A vector from `offset` bytes into a run of `size`, with zeros past its end. */
 FV_INLINE vb vb_load_within(const uint8_t *run, size_t offset, size_t size) {
     if (__builtin_expect(offset + sizeof(vb) <= size, 1)) return vb_load(run + offset);
-    vb partial = {0};
-    if (offset >= size) return partial;
-#if LANES == 16
-    return (vb)_mm512_maskz_loadu_epi8((1ull << (size - offset)) - 1, run + offset);
-#else
-    copy_few((uint8_t *)&partial, run + offset, size - offset);
-    return partial;
-#endif
+    return offset < size ? vb_load_few(run + offset, size - offset) : (vb){0};
 }
 
 FV_INLINE void vb_store_n(uint8_t *to, vb v, size_t count) {

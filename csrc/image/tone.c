@@ -51,6 +51,9 @@ FV_INLINE void luma_step(uint8_t *out, const uint8_t *in, size_t size, pixel_for
 FV_INLINE void luma_run(uint8_t *out, const uint8_t *in, size_t pixels, pixel_format format) {
     const size_t bytes = (size_t)pixel_bytes(format), out_bytes = bytes / (size_t)format.channels;
     size_t i = 0;
+    /* Floats are limited by memory, which is quicker when no load spans two cache lines. */
+    while (format.type == FV_PIXEL_F32 && i < fv_min(LANES, pixels) && (uintptr_t)(in + i * bytes) % sizeof(vf)) i++;
+    if (i) luma_step(out, in, i * bytes, format);
     for (; i + 8 * LANES <= pixels; i += 4 * LANES)
         luma_step(out + i * out_bytes, in + i * bytes, 8 * LANES * bytes, format);
     for (; i < pixels; i += 4 * LANES) luma_step(out + i * out_bytes, in + i * bytes, (pixels - i) * bytes, format);

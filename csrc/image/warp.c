@@ -18,7 +18,7 @@ enum {
     TILE = 4,
     WINDOW = 8,
     WIDEST_SOURCE = 4096, /* of a direct block, within which floats place a pixel well enough to stay inside */
-    OVERREAD = 16,        /* bytes that a direct block may load from where a pixel starts */
+    OVERREAD = 16,        /* the most bytes that are loaded from where a pixel starts */
     OUTSIDE = -1,         /* the offset of a tap that takes the fill */
 };
 static const float FARTHEST = 0x1p23f; /* coordinates are held to this, where floats are still whole numbers */
@@ -199,6 +199,7 @@ static void place_every_tap(workspace *work, const warp_job *job, box target, bo
 typedef struct {
     const uint8_t *pixels, *fill;
     bool direct;
+    bool has_slack; /* OVERREAD bytes may be loaded from every tap */
 } tap_source;
 
 FV_INLINE const uint8_t *tap_at(tap_source from, int32_t offset) {
@@ -208,7 +209,7 @@ FV_INLINE const uint8_t *tap_at(tap_source from, int32_t offset) {
 /* Copies `count` pixels of `bytes`, to `step` apart. */
 FV_INLINE void copy_taps(uint8_t *restrict to, size_t step, tap_source from, const int32_t *offsets, int count,
                          size_t bytes) {
-    const tap_source unfilled = {from.pixels, NULL, from.direct};
+    const tap_source unfilled = {.pixels = from.pixels};
     const size_t rounded = bytes % 3 ? bytes : bytes / 3 * 4; /* one move, whose excess the next pixel overwrites */
     if (from.fill) {
         for (int i = 0; i < count; i++) memcpy(to + (size_t)i * step, tap_at(from, offsets[i]), bytes);
@@ -218,7 +219,7 @@ FV_INLINE void copy_taps(uint8_t *restrict to, size_t step, tap_source from, con
     for (; i + 8 <= count; i += 8, to += 8 * step)
 #pragma GCC unroll 8
         for (int j = 0; j < 8; j++) {
-            memcpy(to + (size_t)j * step, tap_at(unfilled, offsets[i + j]), j < 7 && from.direct ? rounded : bytes);
+            memcpy(to + (size_t)j * step, tap_at(unfilled, offsets[i + j]), j < 7 && from.has_slack ? rounded : bytes);
             __asm__("" ::: "memory"); /* or the compiler builds vectors lane by lane, which is slower */
         }
     for (; i < count; i++, to += step) memcpy(to, tap_at(unfilled, offsets[i]), bytes);
@@ -290,7 +291,7 @@ FV_INLINE colour sample_colour(const workspace *work, size_t at, tap_source from
 #pragma GCC unroll 4
     for (size_t k = 0; k < 4; k++)
         t[k] = from.direct ? load_colour(from.pixels + k / 2 * pitch + work->offsets[0][at] + k % 2 * bytes, OVERREAD)
-                           : load_colour(tap_at(from, work->offsets[k][at]), bytes);
+                           : load_colour(tap_at(from, work->offsets[k][at]), from.has_slack ? OVERREAD : bytes);
     colour upper = t[0] + (t[1] - t[0]) * work->right[at], lower = t[2] + (t[3] - t[2]) * work->right[at];
     return upper + (lower - upper) * work->below[at];
 }
@@ -438,7 +439,7 @@ static block_plan plan_block(const warp_job *job, size_t picture, const double *
                     picture,
                     target,
                     .perspective = inverse[6] != 0 || inverse[7] != 0,
-                    .from = {picture_at(in, picture), NULL, false},
+                    .from = {.pixels = picture_at(in, picture)},
                     .in_pitch = in->width * bytes,
                     .out_pitch = job->width * bytes};
     b.out = job->out + (picture * job->height + (size_t)target.top) * b.out_pitch + (size_t)target.left * bytes;
@@ -449,6 +450,7 @@ static block_plan plan_block(const warp_job *job, size_t picture, const double *
                     s.top + s.height <= (int)in->height &&
                     (size_t)(s.top + s.height - 1) * b.in_pitch + (size_t)(s.left + s.width) * bytes + OVERREAD <=
                         (in->count - picture) * picture_bytes(in);
+    b.from.has_slack = b.from.direct || (in->count - 1 - picture) * picture_bytes(in) >= OVERREAD;
     if (b.from.direct) b.from.pixels += (size_t)s.top * b.in_pitch + (size_t)s.left * bytes;
     else if (job->sampling.border == FV_BORDER_CONSTANT) b.from.fill = (const uint8_t *)job->fill;
     return b;
@@ -505,7 +507,7 @@ FV_INLINE bool sample_words(canvas block, workspace *work, const block_plan *b, 
     }
     place_taps(work, b);
     if (b->from.direct) sample_pairs(block, work, b->target, b->from.pixels, pixel_bytes(format), b->in_pitch, format);
-    else sample_taps(block, work, b->target, (tap_source){b->from.pixels, b->from.fill, false}, format);
+    else sample_taps(block, work, b->target, (tap_source){.pixels = b->from.pixels, .fill = b->from.fill}, format);
     return true;
 }
 
@@ -535,16 +537,18 @@ FV_INLINE void warp_block(const block_plan *plan, workspace *work, pixel_format 
         return;
     }
     place_taps(work, plan);
-    const tap_source unfilled = {b.from.pixels, NULL, false}, bordered = {b.from.pixels, b.from.fill, false},
-                     direct = {b.from.pixels, NULL, true};
+    /* Each kind of source is a constant to the code that takes it. */
+    const tap_source direct = {b.from.pixels, NULL, true, true}, loose = {b.from.pixels, NULL, false, true},
+                     exact = {b.from.pixels, b.from.fill, false, false};
+    const bool is_loose = b.from.has_slack && !b.from.fill;
     const bool nearest = bytes <= 4 || b.job->sampling.nearest;
     uint8_t *out = b.out;
     for (int y = 0; y < height; y++, out += b.out_pitch) {
-        if (nearest && b.from.direct) copy_taps(out, bytes, direct, work->offsets[0] + y * BLOCK, width, bytes);
-        else if (nearest) copy_taps(out, bytes, bordered, work->offsets[0] + y * BLOCK, width, bytes);
+        if (nearest && is_loose) copy_taps(out, bytes, loose, work->offsets[0] + y * BLOCK, width, bytes);
+        else if (nearest) copy_taps(out, bytes, exact, work->offsets[0] + y * BLOCK, width, bytes);
         else if (b.from.direct) sample_colours(out, work, y * BLOCK, width, direct, b.in_pitch, bytes);
-        else if (b.from.fill) sample_colours(out, work, y * BLOCK, width, bordered, 0, bytes);
-        else sample_colours(out, work, y * BLOCK, width, unfilled, 0, bytes);
+        else if (is_loose) sample_colours(out, work, y * BLOCK, width, loose, 0, bytes);
+        else sample_colours(out, work, y * BLOCK, width, exact, 0, bytes);
     }
 }
 

@@ -149,7 +149,7 @@ def jitter(
     Each factor is one number, or one per image. Alpha is kept.
     """
     images = checked(images)
-    factors = (saturation, contrast, brightness, brightness, brightness, gamma)  # the fields of fv_tone
+    factors: Any = (saturation, contrast, brightness, brightness, brightness, gamma)  # the fields of fv_tone
     tones = np.empty((len(images), len(factors)), np.float32)
     if {*map(type, factors)} <= {int, float}:
         tones[:] = factors
