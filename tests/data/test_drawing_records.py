@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from foveal import Drawings, FovealError
+from foveal.data import parallel
 from foveal.data.sketches import records
 from foveal.data.sketches.records import read_binary, read_ndjson
 
@@ -65,7 +66,8 @@ def test_a_cut_gzip_file_and_an_endless_line_are_named(tmp_path):
 
 
 def test_reading_needs_little_more_memory_than_the_result(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 1 << 12)
+    monkeypatch.setattr(parallel.kernels, "threads", lambda: 2)  # each has a few blocks in hand, whatever the file
     (path := tmp_path / "cat.ndjson").write_text(f"{json.dumps([[list(range(50))] * 2])}\n" * 10_000)
     tracemalloc.start()
     drawings = Drawings.concatenate(block.drawings for block in read_ndjson(path))

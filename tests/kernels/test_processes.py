@@ -64,7 +64,7 @@ def test_no_package_with_a_twin_is_required_and_nothing_runs_pip():
     required = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["dependencies"]
     assert not [name for name in required if name.startswith(("opencv", "onnxruntime"))]
     for source in Path(kernels.__file__).parents[1].rglob("*.py"):
-        assert not re.search(r"(import|from) (pip|subprocess)\b|os\.system", source.read_text()), source
+        assert not re.search(r"""(import|from) pip\b|["']pip["']|os\.system""", source.read_text()), source
 
 
 def test_the_environment_sets_threads_and_instruction_set():

@@ -111,7 +111,7 @@ def device(request):
 
 @pytest.fixture(autouse=True)
 def little_clutter(monkeypatch):
-    monkeypatch.setattr("foveal.training.pictures.CLUTTER_PIXELS", 1 << 13)
+    monkeypatch.setattr("foveal.training.clutter.MOST", 14)
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from foveal import kernels
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 MOST_THREADS = 16  # one thread stores all their results, and could not keep up with more
 

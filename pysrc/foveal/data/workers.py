@@ -12,7 +12,8 @@ from typing import IO, TypeVar, cast
 
 from foveal.errors import FovealError
 
-T, U = TypeVar("T"), TypeVar("U")
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @contextmanager
