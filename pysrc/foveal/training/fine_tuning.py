@@ -23,7 +23,7 @@ PLANS = {
 }
 # Larger steps forget more than a few samples can teach. The network needs no time to get used to full jitter.
 SETTINGS: dict[str, Settings] = {
-    "picture": {"muon_rate": 0.02, "learning_rate": 0.002, "weight_decay": 0.05},
+    "picture": {"muon_rate": 0.005, "learning_rate": 0.002, "weight_decay": 0.05},
     "sketch": {
         "muon_rate": 0.004,
         "learning_rate": 0.001,
