@@ -18,7 +18,7 @@ lint: $(VENV)/developing
 	$(BIN)/mypy
 
 bench: $(VENV)/developing
-	$(BIN)/pytest bench
+	$(BIN)/python bench/speed.py
 	$(BIN)/python bench/two_threads.py
 
 bench-training: $(VENV)/developing

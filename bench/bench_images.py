@@ -1,4 +1,11 @@
-"""The picture kernels against OpenCV, torch, kornia, torchvision and albumentations, at one thread each."""
+"""Each cell has foveal's time for one picture. Batches hold half a million pixels, and "one" is a batch of one.
+
+OpenCV is called in a loop, and is a peer everywhere. So are torch, kornia and torchvision for local contrast, those and
+albumentations for the first warp, and Pillow and torchvision for resizing. OpenCV shrinks with a box, which has a
+quarter of the taps of foveal's filter. The first warp turns by up to 15°.
+"""
+
+from functools import cache, partial
 
 import albumentations
 import cv2
@@ -12,15 +19,23 @@ from torchvision.transforms.v2 import functional as vision
 
 from foveal import kernels
 
-SHAPES = {"32×32": (32, 32), "50×47": (47, 50), "64×64": (64, 64), "225×225": (225, 225), "1280×1024": (1024, 1280)}
-FORMATS = {"float32 grey": (np.float32, ()), "uint8 grey": (np.uint8, ()), "uint8 RGB": (np.uint8, (3,))}
-PIXELS = 500_000
+SHAPES = {
+    "one 32×32": (1, 32, 32),
+    "32×32": (488, 32, 32),
+    "50×47": (212, 47, 50),
+    "64×64": (122, 64, 64),
+    "333×251": (6, 251, 333),
+    "1280×1024": (1, 1024, 1280),
+}
+FEWER_SIZES = ["one 32×32", "50×47", "333×251", "1280×1024"]
+GREY, RGB, FLOAT_GREY, FLOAT_RGB = FORMATS = ["uint8 grey", "uint8 RGB", "float32 grey", "float32 RGB"]
+LUMA = np.array([0.299, 0.587, 0.114])
 
 
+@cache
 def batch_of(shape, pixel_format):
-    dtype, channels = FORMATS[pixel_format]
-    images = np.random.default_rng(0).integers(0, 256, (max(PIXELS // np.prod(shape), 1), *shape, *channels), np.uint8)
-    return images if dtype == np.uint8 else images / np.float32(255)
+    images = np.random.default_rng(0).integers(0, 256, (*shape, 3) if "RGB" in pixel_format else shape, np.uint8)
+    return images if "uint8" in pixel_format else images / np.float32(255)
 
 
 def as_tensor(images):
@@ -30,6 +45,29 @@ def as_tensor(images):
 
 def as_floats(tensor):
     return tensor / 255 if tensor.dtype == torch.uint8 else tensor
+
+
+# A contender takes a batch and returns the call to time.
+
+
+def whole(function, *arguments, **options):
+    return lambda images: partial(function, images, *arguments, **options)
+
+
+def each(function):
+    return lambda images: lambda: [function(image) for image in images]
+
+
+def moving_memory(images, result):
+    """Reads as many bytes as the work reads, and writes as many as it writes."""
+    source, target = images.reshape(-1).view(np.uint8), result.reshape(-1).view(np.uint8)
+    common = min(len(source), len(target))
+
+    def move():
+        target[:common] = source[:common]
+        target[common:] = source[common:].max(initial=0)
+
+    return move
 
 
 def opencv_local_contrast(image):
@@ -54,112 +92,184 @@ def torch_blur(x):
 
 
 LOCAL_CONTRAST = {
-    "foveal": kernels.local_contrast,
-    "OpenCV": lambda images: [opencv_local_contrast(image) for image in images],
-    "torch": lambda images: tensor_local_contrast(images, torch_blur),
-    "kornia": lambda images: tensor_local_contrast(images, lambda x: kornia.filters.gaussian_blur2d(x, 9, (2.0, 2.0))),
-    "torchvision": lambda images: tensor_local_contrast(images, lambda x: vision.gaussian_blur(x, [9, 9], [2, 2])),
+    "foveal": whole(kernels.local_contrast),
+    "OpenCV": each(opencv_local_contrast),
+    "torch": whole(tensor_local_contrast, torch_blur),
+    "kornia": whole(tensor_local_contrast, lambda x: kornia.filters.gaussian_blur2d(x, 9, (2.0, 2.0))),
+    "torchvision": whole(tensor_local_contrast, lambda x: vision.gaussian_blur(x, [9, 9], [2, 2])),
 }
 
 
-@pytest.mark.parametrize("contender", LOCAL_CONTRAST)
-@pytest.mark.parametrize("pixel_format", ["float32 grey", "uint8 RGB"])
-@pytest.mark.parametrize("size", SHAPES)
-def test_local_contrast(race, size, pixel_format, contender):
-    images, work = batch_of(SHAPES[size], pixel_format), f"local contrast, {size}, {pixel_format}"
-    target = 8 if max(SHAPES[size]) <= 64 else 3
-    race(work, contender, lambda: LOCAL_CONTRAST[contender](images), target=target, items=len(images))
-
-
-def random_turns(count, height, width):
-    draws = np.random.default_rng(1).uniform(-1, 1, (count, 4)) * (15, 0.12, 2, 2) + (0, 1, 0, 0)
+def random_turns(images, degrees=15):
+    count, height, width = images.shape[:3]
+    draws = np.random.default_rng(1).uniform(-1, 1, (count, 4)) * (degrees, 0.12, 2, 2) + (0, 1, 0, 0)
     matrices = np.stack([cv2.getRotationMatrix2D((width / 2, height / 2), *draw[:2]) for draw in draws])
     matrices[:, :, 2] += draws[:, 2:]
     return draws.tolist(), matrices
 
 
-def warpers(images):
-    count, height, width = images.shape[:3]
-    draws, matrices = random_turns(count, height, width)
-    tensor, thetas = as_tensor(images), torch.from_numpy(matrices).float()
-    affine = albumentations.Affine((0.88, 1.12), None, (-2, 2), (-15, 15), border_mode=cv2.BORDER_REPLICATE, p=1)
-    about_centre = thetas * torch.tensor([1, 1, 0])
+def warpers(degrees=15, interpolation="linear", perspective=False):
+    def matrices_for(images):
+        matrices = random_turns(images, degrees)[1]
+        tilt = (0.1 / images.shape[2], -0.07 / images.shape[1], 1)
+        return np.insert(matrices, 2, tilt, axis=1) if perspective else matrices
+
+    def opencv(images):
+        warp, pairs = (
+            cv2.warpPerspective if perspective else cv2.warpAffine,
+            list(zip(images, matrices_for(images), strict=True)),
+        )
+        size, flags = images.shape[2:0:-1], cv2.INTER_LINEAR if interpolation == "linear" else cv2.INTER_NEAREST
+        return lambda: [warp(image, matrix, size, None, flags, cv2.BORDER_REPLICATE) for image, matrix in pairs]
+
     return {
-        "foveal": lambda: kernels.warp(images, matrices),
-        "OpenCV": lambda: [
-            cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
-            for image, matrix in zip(images, matrices, strict=True)
-        ],
-        "torch": lambda: functional.grid_sample(
-            as_floats(tensor), functional.affine_grid(about_centre, tensor.shape, False), "bilinear", "border", False
-        ),
-        "kornia": lambda: kornia.geometry.warp_affine(
-            as_floats(tensor), thetas, (height, width), padding_mode="border"
-        ),
-        "torchvision": lambda: [
-            vision.affine(image, angle, shift, scale, [0, 0], vision.InterpolationMode.BILINEAR)
-            for image, (angle, scale, *shift) in zip(tensor, draws, strict=True)
-        ],
-        "albumentations": lambda: [affine(image=image) for image in images],
+        "foveal": lambda images: partial(kernels.warp, images, matrices_for(images), None, interpolation),
+        "OpenCV": opencv,
     }
 
 
-@pytest.mark.parametrize("contender", ["foveal", "OpenCV", "torch", "kornia", "torchvision", "albumentations"])
-@pytest.mark.parametrize("pixel_format", FORMATS)
-@pytest.mark.parametrize("size", SHAPES)
-def test_warp(race, size, pixel_format, contender):
-    images, target = batch_of(SHAPES[size], pixel_format), 4 if max(SHAPES[size]) <= 64 else 2
-    race(f"warp, {size}, {pixel_format}", contender, warpers(images)[contender], target=target, items=len(images))
+def torch_warp(images):
+    tensor, about_centre = as_tensor(images), torch.from_numpy(random_turns(images)[1] * (1, 1, 0)).float()
+    return lambda: functional.grid_sample(
+        as_floats(tensor), functional.affine_grid(about_centre, tensor.shape, False), "bilinear", "border", False
+    )
 
 
-@pytest.mark.parametrize("contender", ["foveal", "OpenCV"])
-def test_fused_batch(race, contender):
-    """Both sides draw a warp and a tone per picture, and apply luma, local contrast and standardising."""
-    images, rng = batch_of((32, 32), "uint8 RGB"), np.random.default_rng(2)
-    indices = rng.permutation(len(images))
-    ranges = kernels.PictureAugmentation(rotation=15, scale=0.12, shift=0.06, brightness=0.2, contrast=0.2)
-    features = kernels.PictureFeatures(standardize=True, colour=False)
-
-    def opencv():
-        out = np.empty((len(indices), 32, 32), np.float32)
-        draws = rng.uniform(-1, 1, (len(indices), 6)) * (15, 0.12, 2, 2, 0.2, 20) + (0, 1, 15.5, 15.5, 1, 0)
-        for sample, index, (angle, scale, x, y, gain, offset) in zip(out, indices, draws.tolist(), strict=True):
-            grey = cv2.cvtColor(images[index], cv2.COLOR_RGB2GRAY)
-            matrix = cv2.getRotationMatrix2D((x, y), angle, scale)
-            warped = cv2.warpAffine(grey, matrix, (32, 32), borderMode=cv2.BORDER_REPLICATE)
-            contrast = opencv_local_contrast(cv2.convertScaleAbs(warped, alpha=gain, beta=offset))
-            mean, deviation = (value.item() for value in cv2.meanStdDev(contrast))
-            cv2.addWeighted(contrast, 1 / max(deviation, 1e-4), contrast, 0, -mean / max(deviation, 1e-4), sample)
-
-    run = opencv if contender == "OpenCV" else lambda: kernels.picture_batch(images, indices, ranges, features)
-    race("fused batch, 32×32, uint8 RGB", contender, run, target=6, items=len(images))
+def kornia_warp(images):
+    tensor, thetas = as_tensor(images), torch.from_numpy(random_turns(images)[1]).float()
+    return lambda: kornia.geometry.warp_affine(as_floats(tensor), thetas, images.shape[1:3], padding_mode="border")
 
 
-def opencv_standardize(image):
-    mean, deviation = (value.item() for value in cv2.meanStdDev(image.reshape(len(image), -1)))
-    return cv2.addWeighted(image, 1 / deviation, image, 0, -mean / deviation, dtype=cv2.CV_32F)
+def torchvision_warp(images):
+    pairs = list(zip(as_tensor(images), random_turns(images)[0], strict=True))
+    return lambda: [
+        vision.affine(image, angle, shift, scale, [0, 0], vision.InterpolationMode.BILINEAR)
+        for image, (angle, scale, *shift) in pairs
+    ]
 
 
-def each(function):
-    return lambda images: [function(image) for image in images]
-
-
-OTHERS = {
-    ("luma", "foveal"): kernels.luma,
-    ("luma", "OpenCV"): each(lambda image: cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)),
-    ("standardize", "foveal"): kernels.standardize,
-    ("standardize", "OpenCV"): each(opencv_standardize),
-    ("blur", "foveal"): kernels.blur,
-    ("blur", "OpenCV"): each(lambda image: cv2.GaussianBlur(image, (5, 5), 1)),
-    ("resize to 28×28", "foveal"): lambda images: kernels.resize(images, 28),
-    ("resize to 28×28", "OpenCV"): each(lambda image: cv2.resize(image, (28, 28), interpolation=cv2.INTER_AREA)),
-    ("resize to 28×28", "Pillow"): each(lambda image: Image.fromarray(image).resize((28, 28), Image.BILINEAR)),
-    ("resize to 28×28", "torchvision"): lambda images: vision.resize(as_tensor(images), [28, 28]),
+AFFINE = albumentations.Affine((0.88, 1.12), None, (-2, 2), (-15, 15), border_mode=cv2.BORDER_REPLICATE, p=1)
+WARP = warpers() | {
+    "torch": torch_warp,
+    "kornia": kornia_warp,
+    "torchvision": torchvision_warp,
+    "albumentations": each(lambda image: AFFINE(image=image)),
 }
 
 
-@pytest.mark.parametrize(("work", "contender"), OTHERS)
-@pytest.mark.parametrize("size", ["50×47", "1280×1024"])
-def test_other_kernels(race, size, work, contender):
-    images = batch_of(SHAPES[size], "uint8 RGB")
-    race(f"{work}, {size}, uint8 RGB", contender, lambda: OTHERS[work, contender](images), target=2, items=len(images))
+def fused_batch(images):
+    """Both sides draw a warp and a tone per picture, and apply luma, local contrast and standardising."""
+    ranges = kernels.PictureAugmentation(rotation=15, scale=0.12, shift=0.06, brightness=0.2, contrast=0.2)
+    features = kernels.PictureFeatures(standardize=True, colour=False)
+    return partial(kernels.picture_batch, images, np.random.default_rng(2).permutation(len(images)), ranges, features)
+
+
+def opencv_batch(images):
+    (count, height, width), rng = images.shape[:3], np.random.default_rng(2)
+    indices = rng.permutation(count)
+
+    def run():
+        out = np.empty((count, height, width), np.float32)
+        draws = rng.uniform(-1, 1, (count, 6)) * (15, 0.12, 2, 2, 0.2, 20) + (0, 1, width / 2, height / 2, 1, 0)
+        for sample, index, (angle, scale, x, y, gain, offset) in zip(out, indices, draws.tolist(), strict=True):
+            grey = cv2.cvtColor(images[index], cv2.COLOR_RGB2GRAY)
+            matrix = cv2.getRotationMatrix2D((x, y), angle, scale)
+            warped = cv2.warpAffine(grey, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+            opencv_standardize(opencv_local_contrast(cv2.convertScaleAbs(warped, alpha=gain, beta=offset)), sample)
+
+    return run
+
+
+FUSED_BATCH = {"foveal": fused_batch, "OpenCV": opencv_batch}
+
+
+def opencv_standardize(image, out=None):
+    mean, deviation = (value.item() for value in cv2.meanStdDev(image.reshape(len(image), -1)))
+    gain = 1 / max(deviation, 1e-4)
+    return cv2.addWeighted(image, gain, image, 0, -mean * gain, out, cv2.CV_32F)
+
+
+def opencv_jitter(image):
+    """Brightness 1.1, contrast 0.9 and saturation 1.2, as one matrix."""
+    mean = cv2.mean(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))[0]
+    return cv2.transform(image, np.hstack([(1.2 * np.eye(3) - 0.2 * LUMA) * 0.99, np.full((3, 1), 0.11 * mean)]))
+
+
+def opencv_gamma(image):
+    if image.dtype != np.uint8:
+        return cv2.pow(image, 0.8)
+    return cv2.LUT(image, ((np.arange(256) / 255) ** 0.8 * 255 + 0.5).astype(np.uint8))
+
+
+def resizers(size_for):
+    def contender(name):
+        def prepare(images):
+            height, width = size = size_for(*images.shape[1:3])
+            method = cv2.INTER_AREA if width < images.shape[2] else cv2.INTER_LINEAR
+            return {
+                "foveal": whole(kernels.resize, size),
+                "OpenCV": each(lambda image: cv2.resize(image, (width, height), interpolation=method)),
+                "torchvision": whole(lambda images: vision.resize(as_tensor(images), size)),
+                "Pillow": each(lambda image: Image.fromarray(image).resize((width, height), Image.BILINEAR)),
+            }[name](images)
+
+        return prepare
+
+    return {name: contender(name) for name in ("foveal", "OpenCV", "torchvision", "Pillow")}
+
+
+def beside_opencv(ours, theirs):
+    return {"foveal": ours, "OpenCV": each(theirs)}
+
+
+def blurrers(size, sigma):
+    return beside_opencv(whole(kernels.blur, size, sigma), lambda image: cv2.GaussianBlur(image, (size, size), sigma))
+
+
+def cases(work, contenders, formats, sizes=FEWER_SIZES, goals=(2, 2)):
+    """`goals` are for batches of small pictures, and for large ones. A single small picture's is always 2."""
+    for pixel_format in formats:
+        for size in sizes:
+            goal = 2 if size.startswith("one") else goals[max(SHAPES[size][1:]) > 64]
+            for name in [*contenders, *["memory"] * (max(SHAPES[size][1:]) > 64)]:
+                case = f"{work}, {pixel_format}", size, pixel_format, contenders, name, goal
+                yield pytest.param(*case, id=f"{work}, {pixel_format}, {size}, {name}".replace("×", "x"))
+
+
+CASES = [
+    *cases("local contrast", LOCAL_CONTRAST, [FLOAT_GREY, RGB], SHAPES, (8, 3)),
+    *cases("fused batch", FUSED_BATCH, [RGB], ["32×32"], (6, 2)),
+    *cases("fused batch", FUSED_BATCH, [RGB], ["50×47", "64×64"]),
+    *cases("warp", WARP, [GREY, RGB, FLOAT_GREY], SHAPES, (4, 2)),
+    *cases("warp at any angle", warpers(180), [RGB, FLOAT_RGB]),
+    *cases("warp in perspective", warpers(perspective=True), [RGB]),
+    *cases("warp to the nearest pixel", warpers(interpolation="nearest"), [GREY]),
+    *cases("blur, 5×5", blurrers(5, 1), [RGB, FLOAT_GREY]),
+    *cases("blur, 21×21", blurrers(21, 4), [RGB, FLOAT_GREY]),
+    *cases("resize to 28×28", resizers(lambda *_: (28, 28)), [RGB, FLOAT_GREY]),
+    *cases("resize by 0.43", resizers(lambda height, width: (int(height * 0.43), int(width * 0.43))), [RGB]),
+    *cases("resize by half", resizers(lambda height, width: (height // 2, width // 2)), [RGB]),
+    *cases("resize by 1.4", resizers(lambda height, width: (int(height * 1.4), int(width * 1.4))), [RGB, FLOAT_GREY]),
+    *cases(
+        "luma", beside_opencv(whole(kernels.luma), partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)), [RGB, FLOAT_RGB]
+    ),
+    *cases("standardize", beside_opencv(whole(kernels.standardize), opencv_standardize), [RGB, FLOAT_GREY]),
+    *cases("jitter of colour", beside_opencv(whole(kernels.jitter, 1.1, 0.9, 1.2), opencv_jitter), [RGB]),
+    *cases("jitter of gamma", beside_opencv(whole(kernels.jitter, gamma=0.8), opencv_gamma), [RGB, FLOAT_RGB]),
+]
+
+
+@pytest.mark.parametrize(("work", "size", "pixel_format", "contenders", "name", "goal"), CASES)
+def test_kernel(race, work, size, pixel_format, contenders, name, goal):
+    images = batch_of(SHAPES[size], pixel_format)
+    call = moving_memory(images, contenders["foveal"](images)()) if name == "memory" else contenders[name](images)
+    race(work, name, call, target=goal, items=len(images), size=size)
+
+
+@pytest.mark.parametrize("name", ["foveal", "OpenCV"])
+@pytest.mark.parametrize(
+    ("work", "contenders"), [("warp", WARP), ("local contrast", LOCAL_CONTRAST)], ids=["warp", "contrast"]
+)
+def test_more_than_the_cache_holds(race, work, contenders, name):
+    images = batch_of((15_000, 32, 32), RGB)
+    race(f"{work}, 15,000 of 32×32, uint8 RGB", name, contenders[name](images), target=2, items=len(images))

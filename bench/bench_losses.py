@@ -1,4 +1,9 @@
-"""Forward plus backward through the torch interface, against libraries and each formula written directly in torch."""
+"""Forward plus backward through the torch interface, at γ = 2 unless stated.
+
+The peers are the formula written directly in torch, eager and compiled, with kornia for unbalanced softmax and
+torchvision for sigmoid. The direct formulas do less: they have no unlabelled samples, no checks and no guard against
+ln 0. Sigmoid and visualmesh rows have one-hot float targets, and the others indices.
+"""
 
 from functools import partial
 
@@ -13,8 +18,6 @@ from foveal.losses import focal_loss, seeker_loss
 WEIGHTS = torch.tensor([0.5, 2, 1, 1, 3])
 CONTENDERS = ["foveal", "eager", "compiled"]
 
-# The peers do less than foveal: every sample is labelled, and nothing guards against ln 0.
-
 
 def class_weights(counts, balance):
     if balance == "weights":
@@ -23,9 +26,9 @@ def class_weights(counts, balance):
     return torch.where(counts > 0, share / counts, 0)
 
 
-def softmax_focal(x, labels, balance):
+def softmax_focal(x, labels, balance, gamma=2):
     log_p = x.log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1)
-    losses = (1 - log_p.exp()) ** 2 * log_p
+    losses = (1 - log_p.exp()) ** gamma * log_p
     if balance:
         counts = x.new_zeros(x.shape[1]).index_add_(0, labels, x.new_ones(len(labels))) if balance == "batch" else None
         losses = losses * class_weights(counts, balance)[labels]
@@ -102,6 +105,12 @@ def test_softmax(race, contender, shape, goal):
 
 
 @pytest.mark.parametrize("contender", CONTENDERS)
+def test_another_gamma(race, contender):
+    losses = {"foveal": partial(focal_loss, gamma=1.5), "eager": partial(softmax_focal, balance=None, gamma=1.5)}
+    run(race, "focal, softmax, 20000×13, γ = 1.5", contender, losses, *focal_inputs((20_000, 13)), goal=2)
+
+
+@pytest.mark.parametrize("contender", CONTENDERS)
 @pytest.mark.parametrize("balance", ["weights", "batch", "visualmesh"])
 def test_balanced_softmax(race, contender, balance):
     x, target = focal_inputs((500_000, 5))
@@ -120,6 +129,8 @@ def test_balanced_softmax(race, contender, balance):
     ids=str,
 )
 def test_sigmoid(race, contender, shape, balance, goal):
+    if contender == "torchvision compiled" and (balance or shape[0] < 1000):
+        pytest.skip("never the fastest peer, and slow to compile")
     x, labels = focal_inputs(shape)
     losses = {
         "foveal": partial(focal_loss, activation="sigmoid", balance=WEIGHTS if balance == "weights" else balance),

@@ -1,7 +1,10 @@
-"""The Visual Mesh beside ONNX Runtime and eager torch, on the example network and real frames."""
+"""Real frames. foveal does the lookup, the sampling and the network through `model.predict`, in a new pose each time.
+
+ONNX Runtime is handed the nodes and runs the network alone. Upstream's time to build a mesh and its search tree was
+recorded on another AMD EPYC; the benchmark does not build upstream.
+"""
 
 import json
-import time
 
 import numpy as np
 import onnxruntime
@@ -17,6 +20,7 @@ from foveal.kernels.mesh import sample
 from foveal.losses import focal_loss
 from foveal.mesh import Camera, MeshSpec
 from foveal.mesh.structure import LayerPlan
+from foveal.nn import registry
 from foveal.nn.graph import GraphNetwork
 from foveal.runtime.mesh import MeshPredictor
 from foveal.runtime.metadata import IR_VERSION, OPSET
@@ -25,7 +29,7 @@ from foveal.training.mesh_optimisers import Adam
 from foveal.training.mesh_recipe import MeshRecipe
 
 # Upstream is not built here. This is its recorded time for about 100,000 nodes, on a processor of the same family.
-UPSTREAM_BUILD_SECONDS = 0.079
+UPSTREAM_BUILD_SECONDS = {"upstream, as recorded": 0.079}
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +49,8 @@ def network_inputs(model, image, camera):
 
 
 def race_frame(race, work, contender, model, image, camera, target, pixel_format=None):
-    """foveal does the whole frame, in a new pose each time. ONNX Runtime is handed the nodes."""
     features, neighbours = network_inputs(model, image, camera)
-    work = f"{work}, per node of {len(features) - 1:,}"
+    work = f"frame, {work}, per node of {len(features) - 1:,}"
     if contender == "foveal":
         race(
             work,
@@ -69,15 +72,13 @@ def race_frame(race, work, contender, model, image, camera, target, pixel_format
 @pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
 @pytest.mark.parametrize("frame", ["00", "28", "09"])
 def test_frame(race, data, example, frame, contender):
-    race_frame(race, "example network, RGB frame", contender, example.exact(), *golden_frame(data, frame), 2.5)
+    race_frame(race, "example network, RGB", contender, example.exact(), *golden_frame(data, frame), 2.5)
 
 
 @pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
 def test_bayer_frame(race, data, example, contender):
     image, camera = golden_frame(data, "28")
-    race_frame(
-        race, "example network, Bayer frame", contender, example.exact(), image[..., 1].copy(), camera, 2.5, "RGGB"
-    )
+    race_frame(race, "example network, Bayer", contender, example.exact(), image[..., 1].copy(), camera, 2.5, "RGGB")
 
 
 @pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
@@ -89,19 +90,21 @@ def test_other_networks(race, data, example, mesh, width, contender):
     race_frame(race, f"{mesh}, {width} wide", contender, model, *golden_frame(data, "28"), 2)
 
 
-@pytest.mark.parametrize("contender", ["foveal", "upstream, as recorded"])
+@pytest.mark.parametrize("contender", ["foveal", "ONNX Runtime"])
+@pytest.mark.parametrize("name", ["dilated-small", "dilated", "dilated-large"])
+def test_named_networks(race, data, example, name, contender):
+    model = MeshPredictor(example.exact().contract, registry.builder(name, "mesh")(6, 5, "softmax").layers())
+    race_frame(race, f"`{name}`", contender, model, *golden_frame(data, "28"), 2)
+
+
 @pytest.mark.parametrize(
     ("mesh", "intersections", "distance"),
     [("RING6", 6, 17), ("XYGRID6", 7, 20), ("XMGRID6", 6, 13), ("NMGRID6", 6, 8.2)],
 )
-def test_build(race, mesh, intersections, distance, contender):
+def test_build(race, mesh, intersections, distance):
     spec = MeshSpec(model=mesh, radius=0.095, intersections=intersections, max_distance=distance)
-    nodes = len(spec.build(1.2))
-    work = f"building {mesh}, per 100,000 nodes"
-    if contender == "foveal":
-        race(work, contender, lambda: spec.build(1.2), target=4, items=nodes / 1e5)
-    else:
-        race(work, contender, lambda: time.sleep(UPSTREAM_BUILD_SECONDS), target=4)
+    work, items = f"building {mesh}, per 100,000 nodes", len(spec.build(1.2)) / 1e5
+    race(work, "foveal", lambda: spec.build(1.2), target=4, items=items, recorded=UPSTREAM_BUILD_SECONDS)
 
 
 @pytest.mark.parametrize("contender", ["foveal", "eager torch"])

@@ -1,7 +1,8 @@
-"""Rasterising against Cairo, Skia and OpenCV, and reading ndjson against orjson.
+"""Times are for one drawing of Quick, Draw!'s.
 
-Each peer gets its strokes in the form that suits it, made before the clock starts. Skia gets whole paths, and OpenCV
-arrays already scaled to the bitmap.
+Each peer gets its strokes in the form that suits it, made before the clock starts: Skia whole paths, and OpenCV arrays
+already scaled to the bitmap. Only Cairo and Skia draw a pen of the exact width. Raw drawings have a point for every
+report of the mouse. OpenCV's simplifying leaves out the resampling that foveal does first.
 """
 
 import cairocffi as cairo
@@ -25,6 +26,19 @@ def doodles(data):
     drawings = [orjson.loads(line)["drawing"] for path in paths for line in path.read_bytes().splitlines()[:8]]
     np.random.default_rng(0).shuffle(drawings)
     return drawings
+
+
+@pytest.fixture(scope="module")
+def raw(data):
+    """Unsimplified drawings, moved and scaled to lie within 0 to 255."""
+
+    def fitted(drawing):
+        strokes = [np.array(stroke[:2], float) for stroke in drawing]
+        points = np.hstack(strokes)
+        return [((s - points.min(1, keepdims=True)) * 255 / np.ptp(points, axis=1).max()).tolist() for s in strokes]
+
+    paths = sorted((data / "formats/quickdraw/raw").iterdir())
+    return [fitted(orjson.loads(line)["drawing"]) for path in paths for line in path.read_bytes().splitlines()][:300]
 
 
 def placed(drawing, size):
@@ -124,6 +138,23 @@ def test_rasterize(race, doodles, contender, size, target):
 @pytest.mark.parametrize("size", [28, 64, 225])
 def test_rasterize_against_lines(race, doodles, contender, size):
     race_rasteriser(race, doodles, "any antialiased line", contender, size, 3)
+
+
+@pytest.mark.parametrize("contender", ["foveal", "OpenCV", "Skia"])
+@pytest.mark.parametrize("size", [28, 97])
+def test_rasterize_raw_drawings(race, raw, contender, size):
+    race_rasteriser(race, raw, "raw drawings", contender, size, 2)
+
+
+@pytest.mark.parametrize("contender", ["foveal", "OpenCV"])
+def test_simplify(race, raw, contender):
+    batch = Drawings.from_strokes(raw)
+    strokes = [np.array(stroke, np.float32).T.copy() for drawing in raw for stroke in drawing]
+    calls = {
+        "foveal": lambda: kernels.simplify(batch),
+        "OpenCV": lambda: [cv2.approxPolyDP(stroke, 2, False) for stroke in strokes],
+    }
+    race("simplify raw drawings", contender, calls[contender], target=2, items=len(raw))
 
 
 def read_with_foveal(path):

@@ -1,20 +1,25 @@
-"""Times foveal beside its peers with pytest-benchmark, and prints each ratio against its target.
+"""Times foveal beside its peers with pytest-benchmark, and prints the ratios. speed.py makes docs/speed.md of them.
 
-A benchmark calls `race(work, contender, function, target=...)` once. Contenders for the same work form one row.
+A benchmark calls `race(work, contender, function, target=...)` once. Contenders for the same work and `size` are
+compared, with any whose times are `recorded`. One named "memory" only moves the work's bytes, which shows
+when no ratio of 2 is possible.
 """
 
 import os
-from collections import defaultdict
+import time
 from pathlib import Path
 
 import cv2
+import msgspec
 import pytest
 import torch
+from speed_tables import Race, tables
 
 from foveal import kernels
 
-SECONDS = defaultdict(dict)
-TARGETS = {}
+RACES = {}
+SECONDS_EACH, SHORTEST_ROUND, LEAST_ROUNDS = 0.05, 2e-5, 4
+HOPELESS = 3  # a peer that starts this many times slower than another is not given every round
 
 
 def use_threads(count):
@@ -23,15 +28,26 @@ def use_threads(count):
     cv2.setNumThreads(count)
 
 
+def seconds_for(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
 @pytest.fixture
-def race(benchmark):
-    def run(work, contender, function, *, target, items=1, threads=1):
+def race(benchmark, request):
+    def run(work, contender, function, *, target, items=1, threads=1, size="", recorded=()):
         use_threads(threads)
+        entry = RACES.setdefault((work, size), Race(request.path.stem, request.module.__doc__, work, size, target))
+        entry.seconds.update(recorded)
         function()  # compilation and first-touch page faults are not what is compared
-        benchmark.group = work
-        benchmark(function)
-        SECONDS[work][contender] = benchmark.stats.stats.min / items
-        TARGETS[work] = target
+        once = seconds_for(function)
+        iterations = max(round(SHORTEST_ROUND / once), 1)
+        hopeless = contender != "foveal" and entry.peers and once / items > HOPELESS * min(entry.peers.values())
+        rounds = max(round(SECONDS_EACH / once / iterations), 1 if hopeless else LEAST_ROUNDS)
+        benchmark.group = f"{work} {size}"
+        benchmark.pedantic(function, rounds=rounds, iterations=iterations)
+        entry.seconds[contender] = min(benchmark.stats.stats.min, once) / items
 
     return run
 
@@ -43,14 +59,13 @@ def data():
     return Path(os.environ["FOVEAL_DATA"])
 
 
-def pytest_terminal_summary(terminalreporter):
-    write = terminalreporter.write_line
-    write(f"\nBest time per item, on {kernels.instruction_set()}\n")
-    write("| work | foveal, µs | fastest peer, µs | ratio | target |\n| --- | --- | --- | --- | --- |")
-    for work, seconds in SECONDS.items():
-        ours = seconds.pop("foveal", None)
-        if ours and seconds:
-            peer = min(seconds, key=seconds.get)
-            ratio, target = seconds[peer] / ours, TARGETS[work]
-            goal = f"{target:g}×" + (" (missed)" if ratio < target else "")
-            write(f"| {work} | {ours * 1e6:,.2f} | {seconds[peer] * 1e6:,.2f} ({peer}) | {ratio:.1f}× | {goal} |")
+def pytest_addoption(parser):
+    parser.addoption("--races", type=Path, help="a JSON file to write every contender's best time to")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    races = [race for race in RACES.values() if "foveal" in race.seconds and race.peers]
+    if config.getoption("races"):
+        config.getoption("races").write_bytes(msgspec.json.encode(races))
+    else:
+        terminalreporter.write_line("\n" + tables({kernels.instruction_set(): races}))

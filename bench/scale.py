@@ -80,13 +80,16 @@ SETS = {"drawings": (add_drawings, 507_000), "pictures": (add_pictures, 39_209)}
 
 
 def private_bytes(pid: int) -> int:
-    """Of a process and its children: the memory that no file backs, and that the system cannot simply drop."""
-    with suppress(OSError, IndexError):
-        own = int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
-        children = [
-            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
-        ]
-        return own + sum(private_bytes(int(child)) for child in children)
+    """Of a process and its workers: the memory that no file backs, and that the system cannot simply drop."""
+
+    def own(pid: object) -> int:
+        return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
+
+    with suppress(OSError, IndexError):  # one has just ended
+        children = " ".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+        # Until a child has started its own program, it shows its parent's memory.
+        workers = [child for child in children if "foveal.data.workers" in Path(f"/proc/{child}/cmdline").read_text()]
+        return sum(map(own, [pid, *workers]))
     return 0
 
 
