@@ -32,6 +32,13 @@
 
 #define FV_INLINE static inline __attribute__((always_inline))
 
+/* Stops the compiler from regrouping a running sum of whole numbers, which spills it to memory. */
+#ifdef X86
+#define FV_KEEP_IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define FV_KEEP_IN_REGISTER(vector) __asm__("" : "+w"(vector))
+#endif
+
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));

@@ -124,6 +124,16 @@ FV_INLINE vb vb_round(const vf *v) {
     return vb_pack((vi[]){vi_round(v[0]), vi_round(v[1]), vi_round(v[2]), vi_round(v[3])});
 }
 
+/* Sixteen bytes to as many 16-bit words, whatever the width of a vector. */
+FV_INLINE void widen_16_bytes(void *words, const uint8_t *bytes) {
+#if LANES > 4
+    _mm256_storeu_si256(words, _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)bytes)));
+#else
+    vb halves[2] = {vb_interleave(vb_load(bytes), (vb){0}, 0), vb_interleave(vb_load(bytes), (vb){0}, 1)};
+    memcpy(words, halves, sizeof halves);
+#endif
+}
+
 /* In each lane, the sum of the products of the two signed halves. */
 FV_INLINE vi vh_dot(vh a, vh b) {
 #ifdef X86

@@ -1,26 +1,33 @@
 /* A chain of int8 convolutions, from pixels to probabilities.
  *
- * A layer's input has its padding stored around it, with the channels last, so a row of a filter's window is one run of
- * bytes. Each step multiplies four of those by four weights for each of a vector of units. Pooling is done on the sums
- * while they are in registers, which leaves a quarter as many to round.
+ * A row of a filter's window is one run of bytes. Each step multiplies four of those by four weights for each of a
+ * vector of units, which is one instruction with VNNI. Without it, most layers go to int8_winograd.h.
  */
 #include "../core/dispatch.h"
 #include "../core/parallel.h"
 #include "../core/simd_math.h"
 #include "exact_features.h"
-#include "net.h"
+#include "int8_winograd.h"
 
-enum { PANEL = 16, MOST = 1 << 16 };
+enum { MOST = 1 << 16 };
 
 #ifndef FV_TARGET
-bool fv_int8_is_fast(void) {
-#ifdef X86
-    return fv_active_isa() == FV_AVX512 && __builtin_cpu_supports("avx512vnni");
+bool fv_int8_is_fast(void) { return fv_active_isa() != FV_BASELINE; }
+
+size_t fv_int8_transform(int16_t *transformed, const fv_int8_layer *layer, size_t channels) {
+    if (!suits_winograd(layer, channels) || layer->units % PANEL) return 0;
+    if (transformed) transform_filters(transformed, layer, channels);
+    return layer->units * TERMS * channels;
+}
+#endif
+
+FV_INLINE bool has_vnni(void) {
+#if LANES == 16
+    return __builtin_cpu_supports("avx512vnni");
 #else
     return false;
 #endif
 }
-#endif
 
 /* Adds to each lane the dot product of its four bytes and its four weights. */
 FV_INLINE vi add_products(vi sums, vi bytes, vi weights, bool vnni) {
@@ -31,19 +38,11 @@ FV_INLINE vi add_products(vi sums, vi bytes, vi weights, bool vnni) {
     }
 #endif
     (void)vnni;
-    for (int shift = 0; shift < 32; shift += 8)
-        sums = (vi)((vu)sums + (vu)((bytes >> shift & 255) * ((vi)((vu)weights << (24 - shift)) >> 24)));
-    return sums;
+    typedef int16_t signed_halves __attribute__((vector_size(sizeof(vi))));
+    vi even = vh_dot((vh)bytes & 255, (vh)((signed_halves)((vh)weights << 8) >> 8));
+    vi odd = vh_dot((vh)bytes >> 8, (vh)((signed_halves)weights >> 8));
+    return (vi)((vu)sums + (vu)(even + odd));
 }
-
-typedef struct {
-    uint8_t *bytes;
-    size_t side, channels, padding; /* the side is without the padding */
-} plane;
-
-FV_INLINE size_t pitch_of(plane p) { return (p.side + 2 * p.padding) * p.channels; }
-FV_INLINE size_t bytes_of(plane p) { return (p.side + 2 * p.padding) * pitch_of(p); }
-FV_INLINE uint8_t *first_pixel(plane p) { return p.bytes + p.padding * (pitch_of(p) + p.channels); }
 
 /* The side of a layer's output, or 0 if its input is too small. */
 static size_t side_after(const fv_int8_layer *layer, size_t side) {
@@ -117,15 +116,10 @@ FV_INLINE void convolve_units(plane out, plane in, const fv_int8_layer *layer, s
 #pragma GCC unroll 4
             for (int k = 0; k < 2 * vectors; k++) {
                 int block = k / vectors, v = k % vectors;
-                vf four[4];
-                for (int i = 0; i < 4; i++) four[i] = vf_from(sums[4 * block + i][v]);
+                vi four[4];
+                for (int i = 0; i < 4; i++) four[i] = sums[4 * block + i][v];
                 uint8_t *to = first + (y >> pooled) * pitch + (x[block] >> pooled) * out.channels + v * LANES;
-                if (pooled)
-                    vf_store_u8_n(to, vf_max(vf_max(four[0], four[1]), vf_max(four[2], four[3])) * scales[v], LANES);
-                else
-                    for (int i = 0; i < 4; i++)
-                        vf_store_u8_n(to + ((i >> 1) * pitch + (i & 1) * out.channels) * next, four[i] * scales[v],
-                                      LANES);
+                store_block(to, out.channels * next, pitch * next, four, scales[v], pooled);
             }
         }
 }
@@ -140,7 +134,11 @@ FORM(convolve_one, 1, false, true)
 FORM(convolve_narrow, 1, true, true)
 FORM(convolve_two, 2, false, true)
 
-FV_INLINE void convolve(plane out, plane in, fv_int8_layer layer, bool vnni) {
+FV_INLINE void convolve(plane out, plane in, fv_int8_layer layer, void *memory, bool vnni) {
+    if (!vnni && layer.transformed && suits_winograd(&layer, in.channels) && out.side << layer.pooled > 1) {
+        convolve_winograd(out, in, layer, memory);
+        return;
+    }
     bool narrow = layer.kernel == 3 && layer.stride == 1 && (out.side << layer.pooled) % 4 == 0;
     size_t unit = 0;
     for (; vnni && unit + 2 * LANES <= layer.units; unit += 2 * LANES) convolve_two(out, in, layer, unit);
@@ -180,7 +178,7 @@ typedef struct {
     double blur[REACH + 1];
 } chain_job;
 
-/* Layers write to the two halves of `memory` in turn. */
+/* Layers write to the first two thirds of `memory` in turn, and the last is theirs to work in. */
 FV_INLINE void classify(const chain_job *job, size_t index, uint8_t *memory, bool vnni) {
     const fv_int8_chain *chain = job->chain;
     const fv_int8_layer *layer = chain->layers;
@@ -192,7 +190,7 @@ FV_INLINE void classify(const chain_job *job, size_t index, uint8_t *memory, boo
     for (; layer < chain->layers + chain->depth - 1; layer++) {
         plane out = {spare, side_after(layer, in.side), layer->units, layer[1].padding};
         if (out.padding) memset(out.bytes, 0, bytes_of(out));
-        convolve(out, in, *layer, vnni);
+        convolve(out, in, *layer, memory + 2 * job->room, vnni);
         spare = in.bytes, in = out;
     }
     head((float *)spare, in, layer, vnni);
@@ -200,7 +198,7 @@ FV_INLINE void classify(const chain_job *job, size_t index, uint8_t *memory, boo
 }
 
 static fv_status classify_range(const void *job, size_t begin, size_t end, void *scratch) {
-    for (size_t index = begin; index < end; index++) classify(job, index, scratch, LANES == 16 && fv_int8_is_fast());
+    for (size_t index = begin; index < end; index++) classify(job, index, scratch, has_vnni());
     return FV_OK;
 }
 
@@ -216,12 +214,12 @@ FV_KERNEL(fv_int8_classify, (float *probabilities, const uint8_t *pictures, size
         bool fits = layer->units && layer->units % PANEL == 0 && layer->units <= MOST && layer->kernel <= 512;
         if (!fits || !layer->stride || layer->padding >= layer->kernel || !in.side || in.side > MOST) return FV_INVALID;
         in.padding = layer->padding;
-        room = fv_max(room, bytes_of(in));
+        room = fv_max(room, fv_max(bytes_of(in), winograd_bytes(in.channels)));
         in.side = side_after(layer, in.side);
         products += pow((double)((in.side << layer->pooled) * layer->kernel), 2) * (double)(in.channels * layer->units);
         in.channels = layer->units;
     }
     chain_job job = {probabilities, pictures, chain, (room + 63) / 64 * 64, {0}};
     blur_weights(job.blur);
-    return fv_parallel(classify_range, &job, count, products / 400, 2 * job.room);
+    return fv_parallel(classify_range, &job, count, products / 400, 3 * job.room);
 }

@@ -35,8 +35,15 @@ typedef struct {
     const float *scales; /* not negative */
     size_t units;        /* a multiple of 16 */
     size_t kernel, stride, padding;
-    bool pooled; /* 2 × 2 maximum */
+    bool pooled;                /* 2 × 2 maximum */
+    const int16_t *transformed; /* from fv_int8_transform, or NULL */
 } fv_int8_layer;
+
+/* The weights of a layer on `channels` channels, in a form that is several times faster without AVX-512 VNNI and gives
+ * the same answers. Returns how many values that takes, which is 0 for a layer that has no such form. With NULL for
+ * `transformed`, it only counts them.
+ */
+size_t fv_int8_transform(int16_t *transformed, const fv_int8_layer *layer, size_t channels);
 
 /* A picture network that is a plain chain of layers. The last has a kernel of 1, sees the maximum of each channel,
  * and gives logits, unrounded, in its first `classes` units.
@@ -55,7 +62,7 @@ typedef struct {
  */
 fv_status fv_int8_classify(float *probabilities, const uint8_t *pictures, size_t count, const fv_int8_chain *chain);
 
-/* Whether that runs on AVX-512 VNNI. Without it the answers are the same, but ONNX Runtime gives them sooner. */
+/* Whether that runs on AVX2 or AVX-512. Elsewhere the answers are the same, but ONNX Runtime is likely to be faster. */
 bool fv_int8_is_fast(void);
 
 #endif

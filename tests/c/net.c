@@ -29,6 +29,10 @@ static void check_int8_chain(void) {
         layer->weights = (const int8_t *)random_bytes(layer->units * layer->kernel * layer->kernel * channels);
         layer->biases = allocate(layer->units, sizeof(int32_t));
         layer->scales = random_floats(layer->units, 0, layer == layers + 3 ? 5e-5f : 2e-3f);
+        size_t values = fv_int8_transform(NULL, layer, channels);
+        int16_t *transformed = values ? allocate(values, sizeof(int16_t)) : NULL;
+        fv_int8_transform(transformed, layer, channels);
+        layer->transformed = transformed;
     }
     fv_int8_chain chain = {layers, 4, size, classes, 0.03f, 120};
     float *probabilities = allocate(count * classes, sizeof(float));

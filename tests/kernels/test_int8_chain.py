@@ -41,6 +41,8 @@ def reference(layers, images):
     [
         (32, [(16, 3, 1, 1, False), (48, 3, 1, 1, True), (64, 3, 1, 1, True)], 43),
         (13, [(6, 5, 1, 0, False), (48, 3, 1, 1, True), (20, 2, 1, 0, False)], 2),
+        (9, [(16, 3, 1, 1, False), (32, 3, 1, 0, False), (16, 3, 1, 2, True), (16, 3, 1, 0, True)], 5),
+        (9, [(16, 3, 1, 1, True), (16, 3, 1, 0, False), (16, 3, 1, 1, False)], 5),
         (22, [(4, 4, 2, 1, False), (16, 3, 3, 2, True), (32, 2, 1, 0, False), (16, 1, 1, 0, False)], 16),
     ],
 )
@@ -51,6 +53,15 @@ def test_it_gives_the_exact_answers(isa, size, shapes, classes):
     expected = reference(layers, images)
     assert expected.std(0).max() > 1e-3
     np.testing.assert_allclose(Chain(layers, size, STEP, ZERO)(images), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [-128, 127])
+def test_the_largest_sums_are_exact(isa, weight):
+    first, wide, head = random_layers(np.random.default_rng(0), [(1024, 1, 1, 0, False), (16, 3, 1, 0, False)], 3)
+    first.biases[:], wide.weights[:], wide.scales[:] = 1 << 20, weight, 1
+    wide.biases[:] = np.arange(16) * 9 - weight * 255 * 9 * 1024
+    layers, images = [first, wide, head], np.zeros((1, 8, 8, 3), np.uint8)
+    np.testing.assert_allclose(Chain(layers, 8, STEP, ZERO)(images), reference(layers, images), atol=1e-6)
 
 
 def test_layers_that_do_not_fit_are_refused():

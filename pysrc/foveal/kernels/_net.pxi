@@ -45,12 +45,14 @@ cdef extern from "foveal.h" nogil:
         const float *scales
         size_t units, kernel, stride, padding
         bint pooled
+        const short *transformed
     ctypedef struct fv_int8_chain:
         const fv_int8_layer *layers
         size_t depth, size, classes
         float step
         uint8_t zero
     fv_status fv_int8_classify(float *, const uint8_t *, size_t, const fv_int8_chain *)
+    size_t fv_int8_transform(short *, const fv_int8_layer *, size_t)
     bint fv_int8_is_fast()
 
 
@@ -63,17 +65,29 @@ cdef class Int8Chain:
 
     cdef fv_int8_chain chain
     cdef tuple layers
+    cdef list transformed
     cdef bytearray memory
 
     def __init__(self, tuple layers, size_t size, size_t classes, float step, uint8_t zero):
         self.layers, self.memory = layers, bytearray(len(layers) * sizeof(fv_int8_layer))
         cdef fv_int8_layer *to = <fv_int8_layer *><char *>self.memory
         self.chain = fv_int8_chain(to, len(layers), size, classes, step, zero)
+        cdef size_t channels = 4, count
+        cdef short *values
+        self.transformed = []
         for weights, biases, scales, kernel, stride, padding, pooled in layers:
             to[0] = fv_int8_layer(
                 <signed char *>address(weights), <int32_t *>address(biases), <float *>address(scales),
-                len(biases), kernel, stride, padding, pooled,
+                len(biases), kernel, stride, padding, pooled, NULL,
             )
+            count = fv_int8_transform(NULL, to, channels)
+            if count:
+                room = bytearray(count * sizeof(short) + 63)
+                self.transformed.append(room)
+                values = <short *>((<size_t><char *>room + 63) // 64 * 64)  # to a cache line
+                fv_int8_transform(values, to, channels)
+                to.transformed = values
+            channels = to.units
             to += 1
 
     def classify(self, out, pictures):
