@@ -161,3 +161,9 @@ def test_models_lists_each_name_with_its_input_and_size(recurrent_run):
     assert rows["svm", "sketch"]["parameters"] is None and rows["sketch-a-net", "sketch"]["side"] == 225
     name = Checkpoint.load(recurrent_run.path).progress.recipe["model"]
     assert rows[name, "strokes"]["parameters"] == recurrent_run.metrics["parameters"] + (10 - 3) * 129
+
+
+def test_a_blank_drawing_in_the_data_does_not_fail_a_recurrent_export(tmp_path):
+    drawings = Drawings.from_strokes([[], *([[[0, 9, i], [0, i, 9]]] for i in range(5))])
+    result = foveal.train((drawings, [0, 1] * 3), tmp_path, model="lstm", epochs=1, config={"validation_share": 0})
+    assert result.model.predict([]).blank

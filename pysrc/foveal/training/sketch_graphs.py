@@ -147,6 +147,7 @@ def from_sequences(
             # The network sees each drawing alone, so any effect of padding shows as a difference.
             alone = (kernels.sequences(_drawings({"points": row[None]}), offsets=False) for row in rows)
             expected = torch.cat([trained(torch.from_numpy(row)) for row in alone]).numpy()
+            expected[(rows[..., 2] < 0).all(1)] = 0  # a blank drawing
             yield {"points": rows}, expected
             yield {"points": np.concatenate([_padding(len(rows), 3), rows], axis=1)}, expected
         yield {"points": _padding(1, 2)}, np.zeros((1, len(classes)))
