@@ -138,6 +138,7 @@ def test_starting_from_a_run_keeps_what_it_knew(shape_run, shapes, tmp_path):
         ({"config": {"augmentation": {"rotaton": 3}}}, "`rotaton`.*`rotation`"),
         ({"config": {"format_version": 9}}, "format version 9"),
         ({"config": {"mirror": {"ring": "hoop"}}}, "no class 'hoop'"),
+        ({"config": {"batch_size": 1}}, "batch_size must be 2"),
         ({"epochs": 0}, "epochs"),
         ({"effort": "fast"}, "effort"),
         ({"device": "cuda:99"}, "no device cuda:99"),
@@ -149,6 +150,11 @@ def test_bad_settings_are_named_and_leave_no_run(shapes, tmp_path, options, mess
     with pytest.raises(FovealError, match=message):
         foveal.train(shapes(4), tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_odd_sample_never_gets_a_batch_to_itself(shapes, tmp_path):
+    config = {"batch_size": 2, "validation_share": 0}
+    assert foveal.train(shapes(1), tmp_path, model="lenet", epochs=1, config=config).model
 
 
 def test_an_empty_class_folder_is_not_dropped(shapes, write_folders, tmp_path):

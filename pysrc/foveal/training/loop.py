@@ -104,8 +104,10 @@ def _fit(
 
 
 def _steps_per_epoch(task: AnyTask, train: Split) -> int:
-    samples, sharing = len(task.order(train, 0)), processes.count()
-    steps = max(round(samples / task.recipe.batch_size), 1)
+    samples, sharing, size = len(task.order(train, 0)), processes.count(), task.recipe.batch_size
+    if size < task.fewest_samples:
+        raise FovealError(f"batch_size must be {task.fewest_samples} or more, for batch normalisation")
+    steps = max(min(round(samples / size), samples // task.fewest_samples), 1)
     if sharing > 1 and samples // steps < (needed := sharing * task.fewest_samples):
         raise FovealError(f"{sharing} processes need batches of {needed} or more; raise batch_size, or start fewer")
     return steps
