@@ -163,6 +163,14 @@ def test_an_empty_class_folder_is_not_dropped(shapes, write_folders, tmp_path):
         foveal.train(tmp_path / "data", tmp_path / "run")
 
 
+@pytest.mark.parametrize("out", [None, "results/first"])
+def test_a_run_that_cannot_start_leaves_no_folder_among_its_data(shapes, write_folders, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(write_folders(tmp_path, *shapes(4)))
+    with pytest.raises(FovealError, match="no optimiser"):
+        foveal.train(".", out, config={"optimiser": "sgd"})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["disc", "ring", "stripe"]
+
+
 def test_export_can_keep_some_classes(shape_run, shapes, tmp_path):
     images = shapes(3, seed=3)[0]
     model = foveal.load(foveal.export(shape_run.path, tmp_path / "two.onnx", classes=["stripe", "disc"]))

@@ -97,7 +97,7 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
             if not (checkpoint.progress.finished or isinstance(task, Solvable)):
                 fit(task, dataset, checkpoint, device, save=lambda: None, log=lambda step, point: None)
             return None
-        with run.claimed(folder := out or run.new_folder(_name(request.data))):
+        with run.claimed(out, _name(request.data)) as folder:
             if not resumed:  # another run may have come and gone while the data was read
                 run.check_free(folder, request.overwrite)
             if not checkpoint.progress.finished:

@@ -26,15 +26,16 @@ from foveal.yaml_files import convert
 
 CONFIG_FILE = "config.yaml"
 REPORT_FILE = "report.html"
+RUNS = Path("runs")
 RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
 
 
-def new_folder(name: str) -> Path:
+def _new_folder(name: str) -> Path:
     """Made as it is chosen, so that runs which start together get one each."""
-    Path("runs").mkdir(exist_ok=True)
+    RUNS.mkdir(exist_ok=True)
     for n in count(1):
         with suppress(FileExistsError):
-            (path := Path("runs", name + f"-{n}" * (n > 1))).mkdir()
+            (path := RUNS / (name + f"-{n}" * (n > 1))).mkdir()
             break
     return path
 
@@ -50,8 +51,14 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keeps a second run out of the folder."""
+def claimed(out: Path | None, name: str = "run") -> Iterator[Path]:
+    """`out`, or else a new folder of that `name`, with any second run kept out of it.
+
+    A run that fails before its first save removes the folders that it made: among data, they would pass for a class.
+    """
+    made = [path for path in ([out, *out.parents] if out else [RUNS]) if not path.exists()]
+    if not (folder := out):
+        made.insert(0, folder := _new_folder(name))
     with lockable(folder) as handle:
         try:
             flock(handle, LOCK_EX | LOCK_NB)
@@ -59,14 +66,18 @@ def claimed(folder: Path) -> Iterator[None]:
             raise FovealError(f"another run is training in {folder}") from None
         except OSError:
             pass  # some network file systems have no locks
-        for name in RUN_FILES:
-            remove_partials(folder / name)
+        for file in RUN_FILES:
+            remove_partials(folder / file)
         try:
-            yield
+            yield folder
         except (KeyboardInterrupt, OSError):
             if (folder / CHECKPOINT_FILE).exists():
                 say(f"To go on from the last checkpoint, repeat the command with --out {folder} --resume")
             raise
+        finally:
+            with suppress(OSError):  # at the first one that is not empty
+                for path in made:
+                    path.rmdir()
 
 
 def _digest(dataset: Dataset) -> str:
