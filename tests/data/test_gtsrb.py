@@ -54,6 +54,8 @@ def test_test_pictures_without_their_labels_are_not_scored(real_data, tmp_path):
     (images / "GT-final_test.test.csv").write_text("Filename;Width;Height;Roi.X1\n00000.ppm;32;32;4\n")
     with pytest.raises(FovealError, match="ClassId"):
         scored_splits(read(tmp_path))
+    with pytest.raises(FovealError, match="ClassId"):
+        read(tmp_path).with_test(read(tmp_path))
     (tmp_path / "GT-final_test.csv").write_text("Filename;Width;Height;Roi.X1;ClassId\n00000.ppm;32;32;4;19\n")
     assert [list(split.labels) for split in scored_splits(read(tmp_path))] == [[1]]
 

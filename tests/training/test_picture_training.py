@@ -143,6 +143,7 @@ def test_starting_from_a_run_keeps_what_it_knew(shape_run, shapes, tmp_path):
         ({"effort": "fast"}, "effort"),
         ({"device": "cuda:99"}, "no device cuda:99"),
         ({"classes": ["ring"]}, "two or more"),
+        ({"test": (foveal.Drawings.from_strokes([[[[0, 9], [0, 9]]]]), ["ring"])}, "test data is strokes"),
         ({"from_": "missing"}, "missing does not exist"),
     ],
 )

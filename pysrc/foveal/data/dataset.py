@@ -116,6 +116,8 @@ class Dataset:
 
     def with_test(self, other: "Dataset") -> Self:
         """With the test split of `other`, or all of it, in place of this one's."""
+        if other.missing_test:
+            raise FovealError(other.missing_test)
         if "test" not in other.splits and len(other.splits) > 1:
             raise FovealError(f"{other.name} has several splits but none for testing; name one of its folders")
         split = other.splits.get("test") or next(iter(other.splits.values()))

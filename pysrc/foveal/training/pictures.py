@@ -15,6 +15,8 @@ from foveal import kernels
 from foveal.data.dataset import Dataset, Rows, Split
 from foveal.data.pictures import Pictures, rgb_at
 from foveal.data.pixels import as_rgb
+from foveal.data.sketches.store import DrawingStore
+from foveal.errors import FovealError
 from foveal.kernels import PictureAugmentation, PictureFeatures
 from foveal.kernels.batches import picture_draws
 from foveal.nn import pixels
@@ -68,6 +70,12 @@ class PictureTask(ClassifierTask[PictureRecipe]):
     kind = "picture"
     recipe_type = PictureRecipe
     inherited = ("model", "size", "features", "distractors")
+
+    @classmethod
+    def check(cls, dataset: Dataset) -> None:
+        super().check(dataset)
+        if (test := dataset.splits.get("test")) and isinstance(test.samples, DrawingStore):
+            raise FovealError(f"the test data is strokes, so {dataset.name} must be learnt as sketches: --kind sketch")
 
     @classmethod
     def defaults(cls, dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
