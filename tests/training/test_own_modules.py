@@ -77,6 +77,17 @@ def test_it_can_learn_sketches(tmp_path, write_doodles):
     assert result.model.predict([[[0, 9], [0, 9]], [[0, 9], [9, 0]]]).label == "cross"
 
 
+class Halved(Mine):
+    def forward(self, x):
+        return super().forward(torch.cat([-x, x], 1).split(3, 1)[1])
+
+
+def test_a_layer_after_a_split_can_be_int8(trained, shapes, tmp_path):
+    model = foveal.load(foveal.export(trained[0].path, tmp_path / "int8.onnx", module=Halved(), int8=True, budget=100))
+    images = shapes(2, seed=5)[0]
+    np.testing.assert_allclose(model.probabilities(images), trained[0].model.probabilities(images), atol=0.05)
+
+
 class Spectral(Mine):
     def forward(self, x):
         return super().forward(torch.fft.fft2(x).abs())

@@ -129,11 +129,18 @@ class _Writer:
             self._round_weights(node)
         self.nodes.append(node)
         if grid:
-            node.output[0] = next(self.names)
-            self.grids[output], through = grid, next(self.names)
-            scaling = [self._constant(np.float32(grid.step)), self._constant(np.uint8(grid.zero))]
-            self.nodes.append(helper.make_node("QuantizeLinear", [node.output[0], *scaling], [through]))
-            self.nodes.append(helper.make_node("DequantizeLinear", [through, *scaling], [output]))
+            self._round_output(node, 0, output, grid)
+        for index, other in enumerate(original.output[1:], 1):  # as a Split has
+            if other in self.layer_inputs:
+                self._round_output(node, index, other, self.observed[other])
+
+    def _round_output(self, node: NodeProto, index: int, name: str, grid: Grid) -> None:
+        """The tensor `name` becomes that output of the node, after a trip through bytes."""
+        node.output[index] = next(self.names)
+        self.grids[name], through = grid, next(self.names)
+        scaling = [self._constant(np.float32(grid.step)), self._constant(np.uint8(grid.zero))]
+        self.nodes.append(helper.make_node("QuantizeLinear", [node.output[index], *scaling], [through]))
+        self.nodes.append(helper.make_node("DequantizeLinear", [through, *scaling], [name]))
 
     def _result(self, node: NodeProto) -> tuple[str, Grid | None]:
         """The tensor that the node gives, with its grid if it is to be bytes."""
