@@ -82,8 +82,14 @@ class Classes(msgspec.Struct, frozen=True):
         numbers = tuple(self.numbers[i] for i in indices) if self.numbers else None
         return type(self)(tuple(self.labels[i] for i in indices), numbers)
 
-    def locate(self, other: "Classes", index: int, owner: str) -> int:
+    def match(self, other: "Classes", index: int) -> int | None:
         """Where class `index` of `other` is here. A bare number also matches a named class with that number."""
-        if other.numbers and self.find(other.labels[index]) is None and str(other.numbers[index]) in self.labels:
+        found = self.find(other.labels[index])
+        if found is None and other.numbers and str(other.numbers[index]) in self.labels:
             return self.labels.index(str(other.numbers[index]))
-        return self.index(other.labels[index], owner)
+        return found
+
+    def locate(self, other: "Classes", index: int, owner: str) -> int:
+        """As `match`, for a class that must be here."""
+        found = self.match(other, index)
+        return self.index(other.labels[index], owner) if found is None else found

@@ -153,3 +153,12 @@ def test_a_sketch_model(doodle_run, write_doodles, tmp_path, kind):
 def test_bad_options(shape_run, tmp_path, out, options, message):
     with pytest.raises(FovealError, match=message):
         foveal.export(shape_run.path, tmp_path / out, **options)
+
+
+def test_chosen_classes_pass_over_those_that_the_model_lacks(shape_run, shapes, tmp_path):
+    images, labels = shapes(6)
+    options = {"int8": True, "budget": 100, "data": (images, [name.replace("stripe", "bar") for name in labels])}
+    path = foveal.export(shape_run.path, tmp_path / "two.onnx", classes="disc,ring", **options)
+    assert foveal.load(path).labels == ["disc", "ring"]
+    with pytest.raises(FovealError, match="none of the chosen"):
+        foveal.export(shape_run.path, path, classes="stripe", **options)

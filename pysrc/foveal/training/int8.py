@@ -128,11 +128,10 @@ def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
     dataset = with_validation(dataset, recipe.data.group, recipe.seed, recipe.validation_share or None)
     dataset = replace(dataset, splits={name: split for name, split in dataset.splits.items() if name != "test"})
     if options.classes:
-        wanted = task.classes.choose(options.classes, "the model")
-        places = dataset.positions_in(task.classes, dataset.splits["train"], "the model")
-        dataset = dataset.only(
-            [label for label, place in zip(dataset.classes.labels, places, strict=True) if place in wanted]
-        )
+        wanted, own = task.classes.choose(options.classes, "the model"), dataset.classes
+        if not (kept := [label for i, label in enumerate(own.labels) if task.classes.match(own, i) in wanted]):
+            raise FovealError(f"{dataset.name} has none of the chosen classes")
+        dataset = dataset.only(kept)
     if "validation" not in dataset.splits:
         raise FovealError(f"{dataset.name} has too few samples to hold any out, so int8's accuracy cannot be judged")
     say(f"Found {dataset}")
