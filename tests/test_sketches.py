@@ -136,7 +136,9 @@ def test_kaggle_submission(run, unseen, tmp_path):
     with open(tmp_path / "test_simplified.csv", "w", newline="") as file:
         rows = [[9000003627287624 + i, "DE", json.dumps(strokes)] for i, strokes in enumerate(unseen)]
         csv.writer(file).writerows([["key_id", "countrycode", "drawing"], *rows])
-    assert command("predict", run.path, file.name, "--submission", tmp_path / "out.csv").exit_code == 0
+    assert "would be lost" in command("predict", run.path, file.name, "--submission", file.name).stderr
+    for _ in range(2):
+        assert command("predict", run.path, file.name, "--submission", tmp_path / "out.csv").exit_code == 0
     header, *rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert header == ["key_id", "word"] and len(rows) == 4 and rows[1][0] == "9000003627287625"
     assert rows[1][1].startswith("plus_sign ") and len(rows[1][1].split()) == 3

@@ -11,13 +11,22 @@ from foveal.runtime.predictor import Answer
 from foveal.saving import write_atomically
 
 GUESSES = 3
+HEADER = "key_id,word"
+
+
+def _check_replaceable(path: Path) -> None:
+    """With its own file name forgotten, --submission takes that of the first input."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.readline(len(HEADER) + 2).strip() not in (b"", HEADER.encode()):
+                raise FovealError(f"{path} is not a submission, and would be lost; choose another --submission")
 
 
 def write_submission(answers: Iterable[Answer | FovealError], path: Path) -> None:
     """A row for each drawing: its key, and three guesses with underscores for their spaces. Any bad input stops it."""
-    text = io.StringIO()
+    _check_replaceable(path)
+    (text := io.StringIO()).write(HEADER + "\n")
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["key_id", "word"])
     for answer in answers:
         if isinstance(answer, FovealError):
             raise answer
