@@ -257,3 +257,11 @@ def test_the_example_network_scores_as_documented_on_the_labelled_frame(real_dat
     scores = json.loads(run("eval", example / "model.yaml", example / "labelled", *options).stdout)
     assert scores["accuracy"] == pytest.approx(0.916, abs=0.002)
     assert list(scores["per_class"]) == ["ball", "goal", "line", "field", "environment"]
+
+
+def test_a_label_in_the_settings_must_be_sound_and_agree_with_the_chosen_classes(trained, data, tmp_path):
+    with pytest.raises(FovealError, match="other classes than those chosen"):
+        foveal.train(data, tmp_path, config=trained.path / "config.yaml", classes=["ball"])
+    frames = shutil.copytree(data / "testing", tmp_path / "frames")
+    with pytest.raises(FovealError, match="label"):
+        foveal.train(frames, tmp_path / "run", config={"mesh": {"radius": 0.1}, "label": None})

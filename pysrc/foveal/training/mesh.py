@@ -92,6 +92,8 @@ class MeshTask(Task[MeshRecipe]):
         flavours = self.recipe.flavours(augmented=False)
         if self.recipe.training_mesh and self.recipe.training_mesh.degree != flavours.spec.degree:
             raise FovealError("training_mesh must have as many neighbours as mesh")
+        if self.recipe.data.classes and dataset.classes != self.classes:
+            raise FovealError("the settings' `label` lists other classes than those chosen; take it out of --config")
         for name, split in dataset.splits.items():
             rows = split.rows.tolist()
             if name == "test":  # it is read only once more, which does not repay caching it

@@ -60,7 +60,8 @@ class MeshRecipe(Recipe, frozen=True, kw_only=True):
 
 def default_settings(config: MeshConfig | None, frames: int, effort: Effort, chosen: Settings) -> Settings:
     """foveal's recipe, under whatever the config asks for. Choosing an effort sets its `training` section aside."""
-    is_seeker = isinstance(config.flavours.label, Seeker) if config else "scale" in chosen.get("label", ())
+    given = config.flavours.label if config else chosen.get("label")
+    is_seeker = isinstance(given, Seeker) or (isinstance(given, dict) and "scale" in given)
     plan = (SEEKER_PLANS if is_seeker else CLASSIFIER_PLANS)[effort]
     settings: Settings = {
         "model": plan.model,
