@@ -39,7 +39,7 @@ _HOMES = {
     "set_threads": "kernels",
     "train": "api",
 }
-_SUBMODULES = ("kernels", "losses", "mesh")
+_SUBMODULES = ("kernels", "losses", "mesh", "shipped")
 
 
 def __getattr__(name: str) -> Any:
