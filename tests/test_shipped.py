@@ -88,3 +88,14 @@ def test_fine_tuning_signs_takes_line_art_for_pictures(write_folders, tmp_path):
     run = foveal.train(data, tmp_path / "run", from_="signs", epochs=2)
     assert run.model.kind == "picture"
     assert [run.model.predict(picture).label for picture in pictures[:2]] == ["triangle", "octagon"]
+
+
+def test_the_package_alone_finds_them():
+    assert foveal.__getattr__("shipped") is shipped
+
+
+def test_signs_says_why_drawings_will_not_do(write_doodles, tmp_path):
+    with pytest.raises(foveal.FovealError, match="cannot learn strokes"):
+        foveal.train(write_doodles(tmp_path / "data", ["a", "b"], 2), tmp_path / "run", from_="signs")
+    with pytest.raises(foveal.FovealError, match="a picture must be"):
+        foveal.load("signs").predict(HOUSE)

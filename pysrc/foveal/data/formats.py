@@ -53,4 +53,6 @@ def _read_path(path: Path, options: ReadOptions) -> Dataset:
             except FovealError as error:
                 cause = str(error).replace(str(unpacked), str(path)) if unpacked else str(error)
                 raise FovealError(cause if str(source.root) in str(error) else f"{path}: {cause}") from None
+    if options.kind == "picture":  # which --from sets too, and under which strokes are passed over
+        raise FovealError(f"{path} holds no pictures in class folders, and a picture model cannot learn strokes")
     raise FovealError(f"{path} holds no labelled data that foveal recognises; pictures need a folder for each class")

@@ -80,7 +80,12 @@ def as_pixels(picture: Any) -> Pixels:
         return read_picture(picture)
     if isinstance(picture, Image.Image):
         return _from_image(picture)
-    array = np.asarray(picture)
+    try:
+        array = np.asarray(picture)
+    except FovealError:
+        raise
+    except ValueError:  # ragged lists, such as a drawing's
+        array = np.empty(len(picture), object)
     if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
         raise FovealError(
             f"a picture must be a path, a PIL image, or uint8 [H,W] or [H,W,C]; not {array.dtype} {list(array.shape)}"
