@@ -11,7 +11,8 @@ import pytest
 
 import foveal
 from foveal import FovealError
-from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
+from foveal.saving import RUN_VERSION
+from foveal.training.checkpoint import Checkpoint
 
 FIXTURES = Path(__file__).with_name("fixtures")
 record = SimpleNamespace(**runpy.run_path(FIXTURES / "record.py"))
@@ -37,9 +38,9 @@ def test_a_stored_run_predicts_exports_and_trains_on(stored):
 
 def test_a_newer_or_damaged_checkpoint_is_refused_by_name(shape_run, tmp_path):
     checkpoint, path = Checkpoint.load(shape_run.path), tmp_path / "checkpoint.safetensors"
-    checkpoint.progress.format_version = FORMAT_VERSION + 1
+    checkpoint.progress.format_version = RUN_VERSION + 1
     checkpoint.save(tmp_path)
-    with pytest.raises(FovealError, match=f"{path} has format version {FORMAT_VERSION + 1}"):
+    with pytest.raises(FovealError, match=f"{path} has format version {RUN_VERSION + 1}"):
         foveal.export(tmp_path, tmp_path / "model.onnx")
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(FovealError, match=f"{path} is damaged"):
@@ -56,6 +57,6 @@ def test_a_networks_name_keeps_its_meaning():
 
 def test_this_version_is_recorded():
     """If not, run tests/fixtures/record.py."""
-    folder = FIXTURES / f"version-{FORMAT_VERSION}"
+    folder = FIXTURES / f"version-{RUN_VERSION}"
     assert all((folder / f"{kind}.tar.xz").exists() for kind in record.SETTINGS)
     assert set(record.network_names()) <= json.loads((folder / "networks.json").read_text()).keys()

@@ -13,6 +13,7 @@ from foveal.data.formats import Data
 from foveal.errors import FovealError
 from foveal.evaluation.chance import near_chance
 from foveal.progress import say, warn
+from foveal.saving import REPORT_FILE
 
 if TYPE_CHECKING:
     from torch import nn
@@ -77,7 +78,7 @@ def train(
     if tensorboard:
         extras.require("tensorboard", "logging for TensorBoard")
     from foveal.report.model_report import Subject, write_report
-    from foveal.training import pipeline, run
+    from foveal.training import pipeline
     from foveal.training.own_modules import OWN
 
     name, module = (model, None) if model is None or isinstance(model, str) else (OWN, model)
@@ -89,7 +90,7 @@ def train(
     if not (outcome := pipeline.train(request, Path(out) if out else None)):
         return Run(Path(out or ""), {}, None)
     folder, metrics, predictor, dataset, tally = outcome
-    write_report(Subject(predictor, folder, dataset, metrics["split"], tally, metrics), folder / run.REPORT_FILE)
+    write_report(Subject(predictor, folder, dataset, metrics["split"], tally, metrics), folder / REPORT_FILE)
     if notice := near_chance(metrics.get(metrics["split"], {})):
         warn(notice)
     return Run(folder, metrics, predictor)

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all."""
+"""The names of a run's files, and writing any file whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -9,6 +9,9 @@ from pathlib import Path
 CHECKPOINT_FILE = "checkpoint.safetensors"  # the first file of a run folder, and the mark of one
 MODEL_FILE = "model.onnx"
 METRICS_FILE = "metrics.json"
+CONFIG_FILE = "config.yaml"
+REPORT_FILE = "report.html"
+RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
 RUN_VERSION = 1  # of the format of a run folder's files, other than the model
 
 

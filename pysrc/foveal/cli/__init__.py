@@ -23,6 +23,7 @@ from foveal.cli.printing import (
     survey_text,
 )
 from foveal.errors import FovealError
+from foveal.saving import MODEL_FILE, REPORT_FILE, unused_path
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -121,8 +122,8 @@ def train(data: str, **options: Any) -> None:
     for split in ("validation", "test"):
         if split in run.metrics:
             echo(f"{split}: {headline(run.metrics[split])}")
-    echo(f"model: {run.path / 'model.onnx'}")
-    echo(f"report: {run.path / 'report.html'}")
+    echo(f"model: {run.path / MODEL_FILE}")
+    echo(f"report: {run.path / REPORT_FILE}")
 
 
 @main.command("eval")
@@ -238,7 +239,6 @@ def compare(runs: tuple[str, ...], data: str | None, out: str | None, no_plot: b
       foveal compare runs/signs runs/mine --out both.png
     """
     from foveal.report.comparison import table
-    from foveal.saving import unused_path
 
     plot = None if no_plot else out or unused_path(Path(), "comparison", ".png")
     rows = foveal.compare(runs, plot, data=data)

@@ -15,15 +15,13 @@ from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, RUN_VERSION, write_atomically
 from foveal.training.task import Calibration
 
-FORMAT_VERSION = RUN_VERSION
-
 Tensors = dict[str, Tensor]
 
 
 class Progress(msgspec.Struct, kw_only=True):
-    """By `data`, a digest of the training labels, and the checksum of the `samples`, resuming notices other data."""
+    """`data` is a digest of the training labels and `samples` a checksum, by which resuming notices other data."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RUN_VERSION
     kind: str
     classes: Classes
     recipe: dict[str, Any]
@@ -65,7 +63,7 @@ class Checkpoint(msgspec.Struct):
         try:
             with safetensors.safe_open(path, "pt") as file:
                 fields = msgspec.json.decode((file.metadata() or {}).get("foveal", "{}"), type=dict[str, Any])
-                check_version(fields.get("format_version"), FORMAT_VERSION, path)
+                check_version(fields.get("format_version"), RUN_VERSION, path)
                 checkpoint = cls(msgspec.convert(fields, Progress))
                 for key in file.keys():  # noqa: SIM118
                     section, _, name = key.partition("/")

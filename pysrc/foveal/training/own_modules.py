@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
+from foveal.saving import MODEL_FILE
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.export import checked_session
 from foveal.training.recipe import Effort, Settings, merged
@@ -70,6 +71,6 @@ def _check_shapes(network: nn.Module, shape: list[int], classes: int) -> None:
 def check_export(task: AnyTask, checkpoint: Checkpoint) -> None:
     """Before training, so that no run is spent on a module that cannot be shipped."""
     try:
-        checked_session(task, checkpoint, Path("model.onnx"), ExportOptions())
+        checked_session(task, checkpoint, Path(MODEL_FILE), ExportOptions())
     except Exception as error:  # the tracer and ONNX Runtime have no common type of error
         raise FovealError(f"the module cannot be exported to ONNX, so it was not trained: {error}") from error

@@ -23,9 +23,9 @@ from foveal.mesh.config import is_mesh_config
 from foveal.nn import registry
 from foveal.progress import say, warn
 from foveal.runtime.metadata import check_version
-from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, write_atomically
+from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, RUN_VERSION, write_atomically
 from foveal.training import fine_tuning, own_modules, processes, run, task_type
-from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint
+from foveal.training.checkpoint import Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
 from foveal.training.recipe import Choices, Settings, merged, model_settings
@@ -152,7 +152,7 @@ def _config(request: Request) -> Settings:
     settings = read_yaml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
     if isinstance(config, str | os.PathLike) and is_mesh_config(settings):
         return {"data": {"config": os.path.abspath(config)}}  # the reader brings its settings along with the frames
-    check_version(settings.get("format_version", FORMAT_VERSION), FORMAT_VERSION, request.origin)
+    check_version(settings.get("format_version", RUN_VERSION), RUN_VERSION, request.origin)
     return {key: value for key, value in settings.items() if key != "format_version"}
 
 
@@ -221,7 +221,7 @@ def _metrics(scores: dict[str, dict[str, Any]], checkpoint: Checkpoint, task: An
     """The exported model's scores on each held-out split. The top level repeats the test's, or else validation's."""
     headline = "test" if "test" in scores else next(iter(scores), None)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": RUN_VERSION,
         "split": headline,
         **{name: value for name, value in scores.get(headline or "", {}).items() if isinstance(value, int | float)},
         "parameters": _parameters(task),

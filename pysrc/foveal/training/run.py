@@ -17,17 +17,23 @@ from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
 from foveal.progress import say, warn
 from foveal.runtime import is_model_yaml
-from foveal.saving import CHECKPOINT_FILE, METRICS_FILE, MODEL_FILE, lockable, remove_partials, write_atomically
+from foveal.saving import (
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    MODEL_FILE,
+    RUN_FILES,
+    RUN_VERSION,
+    lockable,
+    remove_partials,
+    write_atomically,
+)
 from foveal.training import mesh_exchange, task_type
-from foveal.training.checkpoint import FORMAT_VERSION, Checkpoint, Progress
+from foveal.training.checkpoint import Checkpoint, Progress
 from foveal.training.export import checked_session
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.yaml_files import convert
 
-CONFIG_FILE = "config.yaml"
-REPORT_FILE = "report.html"
-RUNS = Path("runs")
-RUN_FILES = (CHECKPOINT_FILE, MODEL_FILE, METRICS_FILE, CONFIG_FILE, REPORT_FILE)
+RUNS = Path("runs")  # where new folders go
 
 
 def _new_folder(name: str) -> Path:
@@ -114,7 +120,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     checkpoint.save(folder)
     for name in RUN_FILES[1:] if checkpoint.progress.step == 0 else ():
         (folder / name).unlink(missing_ok=True)
-    settings = {"format_version": FORMAT_VERSION, **checkpoint.progress.recipe}
+    settings = {"format_version": RUN_VERSION, **checkpoint.progress.recipe}
     write_atomically(folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
 
