@@ -70,6 +70,13 @@ class Split:
     def counts(self, classes: int) -> NDArray[np.int64]:
         return np.bincount(self.labels[self.rows], minlength=classes)
 
+    def spread(self, count: int) -> Rows:
+        """That many rows at even steps from the first to the last, with repeats if there are fewer."""
+        return self.rows[np.linspace(0, len(self) - 1, count).astype(np.int64)]
+
+    def shuffled(self, seed: int) -> Self:
+        return replace(self, rows=np.random.default_rng(seed).permutation(self.rows))
+
     def first(self, per_class: int) -> Self:
         labels = self.labels[self.rows]
         firsts = [places[:per_class] for places in places_of_each(labels)]

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from foveal.classes import Classes
 from foveal.data.dataset import Dataset, Split
 from foveal.errors import FovealError
 from foveal.losses import focal_loss
 from foveal.training.recipe import ClassifierRecipe
-from foveal.training.task import Calibration, Task
+from foveal.training.task import Calibration, ExportOptions, Task
 
 R = TypeVar("R", bound=ClassifierRecipe)
 
 CALIBRATION_SAMPLES = 20_000
+EXAMPLES = 7  # samples that a run keeps, to check its exports on
 UNSURE_SHARE = 0.01  # of the right answers in validation
 
 
@@ -55,6 +57,13 @@ class ClassifierTask(Task[R]):
             right += (output.argmax(1) == target).sum().item()
             loss += self.loss(output, target).item() * len(target)
         return {"loss": loss / count, "accuracy": right / count}
+
+    def kept(self, options: ExportOptions) -> tuple[list[int] | None, Classes]:
+        """The outputs that an export keeps, or None for all of them; and their classes."""
+        if not options.classes:
+            return None, self.classes
+        chosen = self.classes.choose(options.classes, "the model")
+        return chosen, self.classes.take(chosen)
 
     def calibrate(self, results: Iterator[tuple[Tensor, Tensor]]) -> Calibration:
         """The temperature under which the validation labels are most likely (Guo et al. 2017)."""

@@ -1,10 +1,8 @@
 """Starting from another model's weights."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -67,7 +65,7 @@ def start_from(task: AnyTask, earlier: Checkpoint, train: Split, origin: object)
 @torch.no_grad()
 def _features(task: AnyTask, head: nn.Linear, train: Split) -> tuple[Tensor, Tensor]:
     """What the head sees of about as many samples from each class, and their labels. A few are shown many times."""
-    shuffled = replace(train, rows=np.random.default_rng(task.recipe.seed).permutation(train.rows))
+    shuffled = train.shuffled(task.recipe.seed)
     rows, feed = shuffled.first(max(HEAD_SAMPLES // len(task.classes), 8)).rows, task.feeder(train)
     seen: list[Tensor] = []
     labels = []

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
-import numpy as np
 import onnx
 from numpy.typing import NDArray
 
@@ -139,7 +138,7 @@ def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
 
 
 def _some(split: Split, most: int) -> Split:
-    return replace(split, rows=np.random.default_rng(0).permutation(split.rows)[:most])
+    return replace(split, rows=split.shuffled(0).rows[:most])
 
 
 class _Recorder(Session):

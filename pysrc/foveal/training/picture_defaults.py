@@ -65,13 +65,9 @@ def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
     return merged(settings, {"augmentation": HARDER, "final_strength": 0.7, "distractors": 0.03, "mirror": mirror})
 
 
-def spread_over(split: Split, count: int) -> list[int]:
-    return split.rows[np.linspace(0, len(split) - 1, count).astype(np.int64)].tolist()
-
-
 def _suitable_size(split: Split) -> int:
     sides = []
-    for row in spread_over(split, 25):
+    for row in split.spread(25).tolist():
         try:
             sides.append(np.sqrt(np.prod(cast(Pictures, split.samples).picture(row).shape[:2])))
         except FovealError:

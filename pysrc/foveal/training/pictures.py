@@ -24,7 +24,7 @@ from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.session import Feeds
 from foveal.training import clutter, device_feeders, picture_defaults
-from foveal.training.classifier import ClassifierTask, Probabilities
+from foveal.training.classifier import EXAMPLES, ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
 from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Settings
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
@@ -166,18 +166,18 @@ class PictureTask(ClassifierTask[PictureRecipe]):
         return loss + (from_uniform * (target < 0)).mean()
 
     def examples(self, split: Split) -> Examples:
-        pictures = [cast(Pictures, split.samples).picture(row)[None] for row in picture_defaults.spread_over(split, 7)]
+        pictures = [cast(Pictures, split.samples).picture(row)[None] for row in split.spread(EXAMPLES).tolist()]
         return {"image": np.concatenate([as_rgb(picture, self.recipe.size) for picture in pictures])}
 
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
         recipe, images = self.recipe, examples["image"]
-        chosen = self.classes.choose(options.classes, "the model") if options.classes else None
+        chosen, classes = self.kept(options)
         ending = Probabilities(calibration, chosen)
         opening = _FromPixels(recipe).to(torch.float64 if options.int8 else torch.float32)
         model = to_onnx(
             nn.Sequential(opening, for_inference(self.network), ending),
             {"image": (torch.tensor(images[:2]), {0: "N", 1: "H", 2: "W", 3: "C"})},
-            ("probabilities", ["N", len(chosen or self.classes)]),
+            ("probabilities", ["N", len(classes)]),
         )
 
         def checks() -> Iterator[tuple[Feeds, NDArray[Any]]]:
@@ -196,4 +196,4 @@ class PictureTask(ClassifierTask[PictureRecipe]):
                 yield {"image": image}, ending(self.network(features)).numpy()
 
         contract = {"name": "image", "type": "uint8 [N,H,W,C]: grey, RGB or RGBA, of any size", "size": recipe.size}
-        return Graph(model, self.classes.take(chosen) if chosen else self.classes, contract, checks())
+        return Graph(model, classes, contract, checks())

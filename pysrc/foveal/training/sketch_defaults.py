@@ -86,8 +86,7 @@ def survives_mirroring(train: Split) -> bool:
 
     Each of a sample of the drawings is matched with the most alike of the others, both as it is and mirrored.
     """
-    shuffled = Split(train.samples, train.labels, np.random.default_rng(0).permutation(train.rows))
-    rows = np.sort(shuffled.first(MIRROR_SAMPLES).rows)
+    rows = np.sort(train.shuffled(0).first(MIRROR_SAMPLES).rows)
     labels = train.labels[rows]
     classes = int(labels.max()) + 1
     if classes > MIRROR_CLASSES:

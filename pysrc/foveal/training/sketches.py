@@ -19,7 +19,7 @@ from foveal.nn.blocks import for_inference
 from foveal.nn.registry import builder
 from foveal.runtime.sketches import SketchInput
 from foveal.training import device_feeders, sketch_defaults, sketch_graphs
-from foveal.training.classifier import ClassifierTask, Probabilities
+from foveal.training.classifier import EXAMPLES, ClassifierTask, Probabilities
 from foveal.training.recipe import ClassifierRecipe, Effort, Settings
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
@@ -106,7 +106,7 @@ class SketchTask(ClassifierTask[SketchRecipe]):
         return feed
 
     def examples(self, split: Split) -> Examples:
-        rows = split.rows[np.linspace(0, len(split) - 1, 7).astype(np.int64)]
+        rows = split.spread(EXAMPLES)
         if isinstance(split.samples, DrawingStore):
             return {"points": kernels.sequences(split.samples.take(rows), offsets=False)}
         return {"image": bitmaps_of(split.samples, self.view)(indices=rows)[..., None]}
@@ -121,8 +121,7 @@ class SketchTask(ClassifierTask[SketchRecipe]):
         return device_feeders.for_bitmaps(bitmaps, split.labels, self.recipe.size, jitter, seed, device)
 
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
-        chosen = self.classes.choose(options.classes, "the model") if options.classes else None
-        classes = self.classes.take(chosen) if chosen else self.classes
+        chosen, classes = self.kept(options)
 
         def answering(network: nn.Module) -> nn.Module:
             return nn.Sequential(

@@ -150,7 +150,7 @@ class PictureSvmTask(_SvmTask, PictureTask):
 
 def _evenly(split: Split, most: int, seed: int) -> Split:
     """That many of the rows at random, from each class in turn for as long as it has any left."""
-    rows = np.random.default_rng(seed).permutation(split.rows)
+    rows = split.shuffled(seed).rows
     rows = rows[np.argsort(split.labels[rows], kind="stable")]
     labels = split.labels[rows]
     turns = np.arange(len(rows)) - np.searchsorted(labels, labels)

@@ -127,7 +127,7 @@ def _sketch_rnn_parts(files: list[WordFile], options: ReadOptions) -> dict[str, 
 def holds_line_drawings(dataset: Dataset) -> bool:
     """Whether nearly all of a sample of the pictures are thin, colourless lines on a plain, colourless ground."""
     split, verdicts = next(iter(dataset.splits.values())), []
-    for row in split.rows[np.linspace(0, len(split) - 1, 20).astype(np.int64)].tolist():
+    for row in split.spread(20).tolist():
         try:
             verdicts.append(_is_line_drawing(cast(Pictures, split.samples).picture(row)))
         except FovealError:
