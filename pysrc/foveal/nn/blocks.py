@@ -1,4 +1,4 @@
-"""The convolutional block of foveal's own networks."""
+"""The convolutional and dense blocks of foveal's own networks."""
 
 import copy
 from typing import Any
@@ -93,6 +93,20 @@ class ConvBlock(nn.Module):
         conv.weight = nn.Parameter(conv.weight.detach() * gain[:, None, None, None])
         conv.bias = nn.Parameter(self.bias.detach() - mean * gain)
         return nn.Sequential(conv, nn.ReLU(), *[nn.MaxPool2d(2)] * self.pool)
+
+
+class _Dense(nn.Conv2d):
+    """A 1×1 convolution of one pixel, as a matrix product: the convolution's own backward pass is far slower."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functional.linear(input.flatten(1), self.weight.flatten(1), self.bias)[:, :, None, None]
+
+
+def dense_block(inputs: int, outputs: int) -> ConvBlock:
+    """A dense layer with its normalisation and ReLU. It flattens any grid, and gives the channels of one pixel."""
+    block = ConvBlock(inputs, outputs, kernel=1)
+    block.conv = _Dense(inputs, outputs, 1, bias=False)
+    return block
 
 
 def for_inference(network: nn.Module) -> nn.Module:

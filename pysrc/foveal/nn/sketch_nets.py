@@ -8,7 +8,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from foveal.nn.blocks import ConvBlock
+from foveal.nn.blocks import ConvBlock, dense_block
 from foveal.nn.registry import register
 
 Stages = Sequence[tuple[int, int]]  # each halves the bitmap, at this width, and then adds this many residual blocks
@@ -21,13 +21,6 @@ class _Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.block(x)
-
-
-class Dense(nn.Conv2d):
-    """A 1×1 convolution of one pixel, as a matrix product: the convolution's own backward pass is far slower."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return nn.functional.linear(input.flatten(1), self.weight.flatten(1), self.bias)[:, :, None, None]
 
 
 def _trunk(width: int, stages: Stages, kernel: int, stride: int) -> nn.Sequential:
@@ -46,8 +39,7 @@ class DoodleNet(nn.Module):
         stride = size // 16
         side = size // stride >> len(stages)
         self.blocks = _trunk(stem, stages, kernel=stride + 4, stride=stride)
-        self.dense = ConvBlock(stages[-1][0] * side * side, hidden, kernel=1)
-        self.dense.conv = Dense(self.dense.conv.in_channels, hidden, 1, bias=False)
+        self.dense = dense_block(stages[-1][0] * side * side, hidden)
         self.head = nn.Linear(hidden, classes)
 
     def forward(self, x: Tensor) -> Tensor:

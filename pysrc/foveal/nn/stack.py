@@ -6,8 +6,7 @@ from typing import Self
 from torch import Tensor, nn
 
 from foveal.errors import FovealError
-from foveal.nn.blocks import ConvBlock
-from foveal.nn.sketch_nets import Dense
+from foveal.nn.blocks import ConvBlock, dense_block
 
 
 class Layers:
@@ -46,9 +45,7 @@ class Layers:
         return self.add(nn.MaxPool2d(3, 2, padding), side=self._after(3, 2, padding))
 
     def dense(self, width: int) -> Self:
-        block = ConvBlock(self.features, width, kernel=1)
-        block.conv = Dense(self.features, width, 1, bias=False)
-        return self.add(block, width, 1)
+        return self.add(dense_block(self.features, width), width, 1)
 
     def dropout(self, share: float) -> Self:
         return self.add(nn.Dropout(share))
