@@ -5,7 +5,7 @@ import os
 import shutil
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +15,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from foveal import kernels
 from foveal.data import checksums
 from foveal.data.cache import cache_root, cached
 from foveal.data.dataset import Rows
 from foveal.data.files import Files
+from foveal.data.parallel import in_threads
 from foveal.data.pixels import Pixels, read_picture
 from foveal.data.tfrecord import Record
 from foveal.errors import FovealError
@@ -32,7 +32,6 @@ from foveal.progress import bar, say, warn
 from foveal.saving import write_atomically
 from foveal.yaml_files import read_yaml
 
-CHUNK = 32
 LARGEST_CACHE = 16 * 2**30  # for one split; beyond the memory that can hold it, reading is no faster than decoding
 
 Strays = Counter[Colour]
@@ -140,12 +139,11 @@ class Decoding(Sequence[LabelledFrame]):
 
     def stream(self, rows: Sequence[int], title: str) -> Iterator[LabelledFrame]:
         """Those frames in order, decoded on several threads."""
-        with ThreadPoolExecutor(kernels.threads()) as pool, bar(title, len(rows), unit="frame") as progress:
-            for start in range(0, len(rows), CHUNK):
-                for frame, strays in pool.map(self._decode, rows[start : start + CHUNK]):
-                    self.strays.update(strays)
-                    progress.update()
-                    yield frame
+        with closing(in_threads(self._decode, rows)) as decoded, bar(title, len(rows), unit="frame") as progress:
+            for frame, strays in decoded:
+                self.strays.update(strays)
+                progress.update()
+                yield frame
 
 
 class _Entry(msgspec.Struct, array_like=True):

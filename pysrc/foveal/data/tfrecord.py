@@ -12,7 +12,7 @@ from foveal.errors import FovealError
 
 MAX_RECORD_BYTES = 256 * 2**20
 
-Example = dict[str, list[bytes] | list[float]]
+Features = dict[str, list[bytes] | list[float]]
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 
@@ -44,7 +44,7 @@ class Record(NamedTuple):
     def __str__(self) -> str:
         return f"{self.path}, record {self.number}"
 
-    def read(self) -> Example:
+    def read(self) -> Features:
         """Its bytes and floats by key. Integer features come out empty."""
         with self.path.open("rb") as file:
             file.seek(self.offset)
