@@ -122,7 +122,7 @@ def evaluate(
     say(f"Found {dataset}")
     tally = evaluation.evaluate(predictor, dataset, evaluation.scored_splits(dataset))
     if curves:
-        from foveal.report.mesh import write_curves
+        from foveal.report.curve_files import write_curves
 
         write_curves(cast(Any, tally), Path(curves))
     if page:

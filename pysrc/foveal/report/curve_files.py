@@ -1,4 +1,4 @@
-"""Plots and tables of a mesh model's scores. Each plot draws on axes that the caller supplies."""
+"""What `foveal eval --curves` writes: a mesh model's scores as PNG and CSV files."""
 
 import csv
 import re
@@ -14,14 +14,14 @@ from foveal.evaluation.mesh import NodeTally
 from foveal.evaluation.seeker import SeekerTally
 
 
-def plot_curve(axes: Axes, curve: Curve, label: str | None = None) -> None:
-    axes.plot(curve.points[:, 0], curve.points[:, 1], label=label)
+def _plot_curve(axes: Axes, curve: Curve) -> None:
+    axes.plot(curve.points[:, 0], curve.points[:, 1])
     axes.set(xlabel=curve.x_name.replace("_", " "), ylabel=curve.y_name.replace("_", " "))
     axes.update_datalim([(0, 0), (1, 1)])
     axes.grid(visible=True, alpha=0.3)
 
 
-def plot_hourglass(axes: Axes, tally: SeekerTally) -> None:
+def _plot_hourglass(axes: Axes, tally: SeekerTally) -> None:
     """Predicted against true offsets, with each true value's column scaled by its maximum."""
     shades = tally.hourglass / tally.hourglass.max(axis=0).clip(1)
     axes.imshow(shades, origin="lower", extent=(-1, 1, -1, 1), cmap="magma", interpolation="antialiased")
@@ -42,7 +42,7 @@ def write_curves(tally: NodeTally | SeekerTally, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if isinstance(tally, SeekerTally):
         figure = Figure(figsize=(7, 7), layout="constrained")
-        plot_hourglass(figure.subplots(), tally)
+        _plot_hourglass(figure.subplots(), tally)
         figure.savefig(folder / "hourglass.png")
         return
     _write_percentages(folder / "confusion-by-row.csv", tally.classes.labels, tally.confusion, axis=1)
@@ -52,7 +52,7 @@ def write_curves(tally: NodeTally | SeekerTally, folder: Path) -> None:
         figure.suptitle(label, parse_math=False)
         grid = figure.subplots(3, 3, gridspec_kw={"wspace": 0.3, "hspace": 0.25, "top": 0.94, "bottom": 0.06})
         for axes, curve in zip(grid.flat, tally.thresholds.curves(index), strict=True):
-            plot_curve(axes, curve)
+            _plot_curve(axes, curve)
             path = folder / f"{stem}-{curve.y_name}-by-{curve.x_name}.csv"
             np.savetxt(path, curve.points, "%.9g", ",", header="x,y,threshold", comments="")
         figure.savefig(folder / f"{stem}.png")
