@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image, ImageDraw
 
@@ -56,6 +57,14 @@ def test_the_weights_are_those_of_the_file(name, sample, tmp_path):
     exported = foveal.load(foveal.export(name, tmp_path / "float.onnx"))
     expected = foveal.load(name).predict(sample).probabilities
     np.testing.assert_allclose(exported.predict(sample).probabilities, expected, atol=0.05)
+
+
+def test_plain_onnx_runtime_agrees_on_smooth_pictures_of_other_sizes():
+    """There, local contrast magnifies differences of less than a level."""
+    slopes = np.random.default_rng(0).uniform(-0.05, 0.05, (30, 2, 3))
+    skies = (200 + np.einsum("ayx,nac->nyxc", np.indices((90, 90)), slopes)).astype(np.uint8)
+    (plain,) = onnxruntime.InferenceSession(shipped.locate("signs") / "model.onnx").run(None, {"image": skies})
+    np.testing.assert_allclose(plain, foveal.load("signs").probabilities(skies), atol=0.02)
 
 
 def test_signs_on_gtsrb(real_data):

@@ -36,6 +36,14 @@ def resize(x: Tensor, size: int) -> Tensor:
     return _Resize.apply(x, size)
 
 
+def to_levels(x: Tensor) -> Tensor:
+    """Values of 0 to 1, rounded to those of bytes, as a network's training pictures were.
+
+    On a smooth picture, local contrast magnifies what rounding changes into a different answer.
+    """
+    return (x * 255).round() * (1 / 255)
+
+
 def on_white(image: Tensor) -> Tensor:
     """uint8 [N,H,W,C] with 1 to 4 channels, as RGB of 0 to 1, [N,3,H,W]. The graph has no branch on C."""
     channels = image.shape[3]

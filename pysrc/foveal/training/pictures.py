@@ -59,7 +59,7 @@ class _FromPixels(nn.Module):
         self.size, self.features = recipe.size, pixels.Features(recipe.size, recipe.features)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.features(pixels.resize(pixels.on_white(image), self.size))
+        return self.features(pixels.to_levels(pixels.resize(pixels.on_white(image), self.size)))
 
 
 def _as_input(batch: NDArray[np.float32]) -> Tensor:
@@ -182,17 +182,12 @@ class PictureTask(ClassifierTask[PictureRecipe]):
 
         def checks() -> Iterator[tuple[Feeds, NDArray[Any]]]:
             opaque = np.pad(images[:2], [(0, 0), (0, 0), (0, 0), (0, 1)], constant_values=255)
-            doubled = images[:2].repeat(2, axis=1).repeat(3, axis=2)
-            for image in (images, images[:1], opaque, images[:2, :, :, 1:2].copy(), doubled):
-                # The graph does not round a resized picture to bytes, so neither does its reference.
-                if image is doubled:
-                    rgb = _as_input(kernels.resize(image / np.float32(255), recipe.size))
-                    features = pixels.Features(recipe.size, recipe.features)(rgb)
-                else:
-                    rows = np.arange(len(image))
-                    features = _as_input(
-                        kernels.picture_batch(as_rgb(image, recipe.size), rows, features=recipe.features)
-                    )
+            # Odd factors and repeated edges keep every resized value far from a half, which might round either way.
+            inner = np.arange(recipe.size).clip(1, recipe.size - 2)
+            enlarged = images[:2, inner.repeat(3)[:, None], inner.repeat(5)]
+            for image in (images, images[:1], opaque, images[:2, :, :, 1:2].copy(), enlarged):
+                rgb, rows = as_rgb(image, recipe.size), np.arange(len(image))
+                features = _as_input(kernels.picture_batch(rgb, rows, features=recipe.features))
                 yield {"image": image}, ending(self.network(features)).numpy()
 
         contract = {"name": "image", "type": "uint8 [N,H,W,C]: grey, RGB or RGBA, of any size", "size": recipe.size}
