@@ -42,6 +42,30 @@ def test_only_what_is_drawn_counts():
     assert strokes(backdrop) == []
 
 
+LINE = '<path d="M1 1 L5 3" stroke="red"/>'
+
+
+@pytest.mark.parametrize("tag", ["marker", "mask", "symbol"])
+def test_what_is_only_defined_is_not_drawn(tag):
+    assert strokes(f'<g><{tag} id="a"><circle r="90"/></{tag}></g>{LINE}') == strokes(LINE)
+
+
+def test_a_symbol_is_drawn_where_it_is_used():
+    assert strokes(f'<symbol id="a">{LINE}</symbol><use href="#a"/>') == strokes(LINE)
+
+
+def test_a_backdrop_may_be_a_path():
+    assert strokes(f'<path d="M0 9 L9 9 L9 0 L0 0 z" fill="white"/>{LINE}') == strokes(LINE)
+    assert len(strokes(f'<path d="M0 9 L9 9 L9 0 z" fill="grey"/>{LINE}')) == 2
+
+
+@pytest.mark.parametrize("size", ['width="1em" height="1em"', 'width="100%" height="auto"', 'width="2cm" height="2cm"'])
+def test_the_canvas_may_have_any_units(size):
+    drawing = parse_svg(f'<svg {size} viewBox="0 0 9 9">{LINE}</svg>'.encode())
+    across, down = np.ptp(drawing.points, axis=0)
+    assert across == pytest.approx(2 * down) and down > 0
+
+
 def test_a_path_of_no_length_is_a_dot():
     assert strokes('<path d="M3 4 l0 0" stroke="red"/>') == [[[3, 3], [4, 4]]]
 
@@ -58,6 +82,7 @@ DOUBLING = "".join(f'<g id="g{i + 1}"><use href="#g{i}"/><use href="#g{i}"/></g>
         ('<g id="a"><use href="#a"/></g>', "nest more than 100"),
         (DOUBLING, "more than 20,000 elements"),
         ('<image href="cat.png" width="5" height="5"/>', "only wraps a picture"),
+        ("<text>house</text>", "only text"),
     ],
     ids=lambda value: value[:20],
 )

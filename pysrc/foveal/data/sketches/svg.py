@@ -1,6 +1,7 @@
 """SVG files as strokes, in the order of their elements."""
 
 import io
+import re
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,6 +18,9 @@ MAX_ELEMENTS = 20_000  # counting each copy that a <use> makes
 MAX_DEPTH = 100
 CURVE_STEPS = 48  # for a curve as long as the drawing; shorter curves take fewer
 
+_DRAWN_ONLY_BY_REFERENCE = {"marker", "mask", "symbol"}
+_PLAIN_LENGTH = re.compile(r"[\d\s.eE+-]+(px|pt|pc|mm|cm|in|%)?\s*")
+
 Outline = list[NDArray[np.float64]]
 
 
@@ -30,13 +34,15 @@ def parse_svg(text: bytes, source: str = "the SVG") -> Drawings:
     try:
         if len(text) > MAX_BYTES:
             raise FovealError(f"it is larger than {MAX_BYTES >> 20} MB")
-        _check_structure(ElementTree.fromstring(text))
-        elements = list(svgelements.SVG.parse(io.BytesIO(text), on_error="raise").elements())
+        _check_structure(root := ElementTree.fromstring(text))
+        elements = list(svgelements.SVG.parse(io.BytesIO(_as_svgelements_needs(root)), on_error="raise").elements())
         shapes = [element for element in elements if isinstance(element, svgelements.Shape) and _is_visible(element)]
         paths = [[*shape.segments()] for shape in shapes]
         strokes = _without_backdrop(shapes, _flatten(paths))
         if not strokes and any(isinstance(element, svgelements.Image) for element in elements):
             raise FovealError("it only wraps a picture; give that picture itself")
+        if not strokes and any(isinstance(element, svgelements.Text) for element in elements):
+            raise FovealError("it has only text; convert that to paths")
         return Drawings.from_strokes([[stroke.T.tolist() for stroke in strokes]])
     except (FovealError, ElementTree.ParseError) as error:
         raise FovealError(f"{source}: cannot read it as an SVG drawing: {error}") from None
@@ -63,6 +69,19 @@ def _check_structure(root: ElementTree.Element) -> None:
         return total
 
     expanded(root, 1)
+
+
+def _as_svgelements_needs(root: ElementTree.Element) -> bytes:
+    """It draws markers and the like unless they are in <defs>, and cannot size a canvas in `em` or as `auto`."""
+    for side in ("width", "height"):
+        if not _PLAIN_LENGTH.fullmatch(root.get(side, "1")):
+            del root.attrib[side]
+    for parent in list(root.iter()):
+        for i, child in enumerate(parent):
+            if _local(child.tag) in _DRAWN_ONLY_BY_REFERENCE:
+                parent[i] = ElementTree.Element("defs")
+                parent[i].append(child)
+    return ElementTree.tostring(root)
 
 
 def _local(name: str) -> str:
@@ -111,8 +130,10 @@ def _within_curve(curve: svgelements.Curve, extent: float) -> list[tuple[float, 
 def _without_backdrop(shapes: list[svgelements.Shape], outlines: list[Outline]) -> Outline:
     """Drawing programs paint the canvas first, as a rectangle with no outline around everything else."""
     strokes = [stroke for outline in outlines for stroke in outline]
-    if strokes and outlines[0] and isinstance(shapes[0], svgelements.Rect) and not _shows(shapes[0].stroke):
-        everything, rectangle = np.concatenate(strokes), strokes[0]
-        if (np.ptp(rectangle, axis=0) >= 0.9 * np.ptp(everything, axis=0)).all():
+    if strokes and len(outlines[0]) == 1 and not _shows(shapes[0].stroke):
+        first = strokes[0]
+        corners = {(x, y) for x in (min(first[:, 0]), max(first[:, 0])) for y in (min(first[:, 1]), max(first[:, 1]))}
+        is_rectangle = isinstance(shapes[0], svgelements.Rect) or (len(strokes) > 1 and {*map(tuple, first)} == corners)
+        if is_rectangle and (np.ptp(first, axis=0) >= 0.9 * np.ptp(np.concatenate(strokes), axis=0)).all():
             return _without_backdrop(shapes[1:], outlines[1:])
     return strokes
