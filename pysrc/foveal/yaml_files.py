@@ -1,6 +1,7 @@
 """Reading YAML files safely, and checking what they hold against msgspec types."""
 
 import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +28,12 @@ class _Loader(yaml.CSafeLoader):
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int:
+        """YAML 1.1 reads 00014, which is how GTSRB names class 14, as octal."""
+        return int(node.value) if re.fullmatch(r"[-+]?[0-9]+", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
 
 # YAML 1.1 reads 1e-3 as text. Everybody who writes it means the number, as YAML 1.2 has it.
 _Loader.add_implicit_resolver(
@@ -80,15 +87,21 @@ def parse_yaml(content: bytes, path: object) -> dict[str, Any]:
     return document
 
 
-def _field_names(info: Any, seen: set[int]) -> set[str]:
-    """Every key that a type, or anything inside it, accepts."""
-    if id(info) in seen:
-        return set()
-    seen.add(id(info))
-    fields = getattr(info, "fields", ())
-    inner = [field.type for field in fields] + list(getattr(info, "types", ()))
-    inner += [getattr(info, name) for name in ("item_type", "value_type") if hasattr(info, name)]
-    return {field.encode_name for field in fields}.union(*(_field_names(part, seen) for part in inner))
+def _parts(info: Any) -> list[Any]:
+    """The types that a union or a collection is made of."""
+    items = [getattr(info, name) for name in ("item_type", "value_type") if hasattr(info, name)]
+    return [*getattr(info, "types", ()), *items]
+
+
+def _keys(info: Any, owner: str, seen: set[int]) -> Iterator[tuple[str, str, Any]]:
+    """Every key that a type, or anything inside it, accepts: its name, the key that it goes under, and its type."""
+    if id(info) not in seen:
+        seen.add(id(info))
+        for field in getattr(info, "fields", ()):
+            yield field.encode_name, owner, field.type
+            yield from _keys(field.type, field.encode_name, seen)
+        for part in _parts(info):
+            yield from _keys(part, owner, seen)
 
 
 def convert(data: Any, kind: type[T], source: object) -> T:
@@ -97,8 +110,16 @@ def convert(data: Any, kind: type[T], source: object) -> T:
         return msgspec.convert(data, kind, strict=False)
     except msgspec.ValidationError as error:
         message = str(error).replace("`$.", "`").replace("Object missing required field", "missing key")
+    keys = list(_keys(msgspec.inspect.type_info(kind), "", set()))
     if unknown := re.match(r"Object contains unknown field `(.*?)`(.*)", message, re.DOTALL):
-        known = _field_names(msgspec.inspect.type_info(kind), set()) - {unknown[1]}
-        nearest = get_close_matches(unknown[1].lower(), sorted(known), 1)
-        message = f"unknown key `{unknown[1]}`{unknown[2]}" + "".join(f"; did you mean `{key}`?" for key in nearest)
+        owners = {name: owner for name, owner, _ in keys}
+        nearest = get_close_matches(unknown[1].lower(), sorted(owners.keys() - {unknown[1]}), 1)
+        hint = "".join(f"; did you mean `{key}`?" for key in nearest)
+        if owners.get(unknown[1]) and not unknown[2]:
+            hint = f"; it goes under `{owners[unknown[1]]}`"
+        message = f"unknown key `{unknown[1]}`{unknown[2]}{hint}"
+    elif invalid := re.fullmatch(r"Invalid enum value .* - at `.*?(\w+)`", message):
+        types = [part for name, _, info in keys if name == invalid[1] for part in (info, *_parts(info))]
+        if choices := [str(value) for info in types for value in getattr(info, "values", ())]:
+            message += f"; choose from {', '.join(dict.fromkeys(choices))}"
     raise FovealError(f"{source}: {message}")

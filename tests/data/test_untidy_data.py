@@ -20,7 +20,8 @@ from foveal.data.formats import read
 from foveal.data.pickles import load_arrays
 from foveal.data.pixels import read_picture
 from foveal.saving import write_atomically
-from foveal.yaml_files import parse_yaml
+from foveal.training.recipe import Choices, Recipe
+from foveal.yaml_files import convert, parse_yaml
 
 SVG = '<svg xmlns="http://www.w3.org/2000/svg"><path stroke="black" d="M0 0L9 9"/></svg>'
 
@@ -168,3 +169,41 @@ def test_a_stray_tfrecord_does_not_make_mesh_data(shapes, write_folders, write_d
         clean = str(read(data))
         (data / "train.tfrecord").write_bytes(b"another tool's")
         assert str(read(data)) == clean and "ignoring TFRecords such as train.tfrecord" in capsys.readouterr().err
+
+
+def test_a_table_with_unknown_headings_is_not_passed_over_in_silence(tmp_path, caplog):
+    write(tmp_path, "day1/a.png", "day2/b.png")
+    (tmp_path / "labels.csv").write_text("filename,sign,photographer\nday1/a.png,stop,x\nday2/b.png,yield,x\n")
+    read(tmp_path)
+    assert "labels.csv: ignoring it" in caplog.text
+    (tmp_path / "labels.csv").write_text("image_id,label,photographer\na,stop,x\nb,yield,x\n")
+    assert read(tmp_path).classes.labels == ("stop", "yield")
+
+
+def test_records_may_call_their_word_a_label_and_twin_spellings_are_pointed_out(tmp_path, caplog):
+    lines = [json.dumps({"label": word, "drawing": [[[0, 9], [0, 9]]]}) for word in ("Cat", "cat", "dog")]
+    (path := tmp_path / "mine.ndjson").write_text("\n".join(lines))
+    assert read(path).classes.labels == ("Cat", "cat", "dog")
+    assert "'Cat' and 'cat' are two classes" in caplog.text
+
+
+def test_one_colour_picture_is_not_taken_for_many_bitmaps(tmp_path):
+    np.save(tmp_path / "cat.npy", np.ones((64, 64, 3), np.uint8))
+    with pytest.raises(FovealError, match=r"uint8 \[64, 64, 3\]"):
+        read(tmp_path)
+
+
+def test_class_numbers_in_yaml_are_decimal(tmp_path):
+    settings = parse_yaml(b"data: {classes: [00014, 00018, 0]}", "config")
+    options = convert(settings, Choices, "config").data
+    data = read(write(tmp_path, *(f"{number:05}/a.png" for number in (0, 12, 14, 18))), options)
+    assert data.classes.numbers == (0, 14, 18)
+
+
+@pytest.mark.parametrize(
+    ("settings", "hint"),
+    [({"classes": ["a"]}, "goes under `data`"), ({"effort": "fast"}, "choose from best, quick, standard")],
+)
+def test_a_refused_setting_comes_with_a_hint(settings, hint):
+    with pytest.raises(FovealError, match=hint):
+        convert({"model": "small", "epochs": 1, **settings}, Recipe, "config")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from foveal.classes import Classes
 from foveal.errors import FovealError
+from foveal.progress import warn
 
 Kind = Literal["picture", "sketch", "mesh"]
 Rows = NDArray[np.int64]
@@ -23,7 +24,7 @@ class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     Quick, Draw! recognised. `kind` says whether pictures are sketches, which is otherwise judged by their look.
     """
 
-    classes: tuple[str, ...] | None = None
+    classes: tuple[str | int, ...] | None = None
     group: str | None = None
     per_class: Annotated[int, msgspec.Meta(ge=1, le=10**12)] | None = None
     recognized_only: bool = False
@@ -109,7 +110,7 @@ class Dataset:
     def name(self) -> str:
         return str(self.path or "the data")
 
-    def only(self, names: Sequence[str]) -> Self:
+    def only(self, names: Sequence[object]) -> Self:
         """The samples of the named classes."""
         chosen = self.classes.choose(names, self.name)
         renumber = np.full(len(self.classes), -1, np.int32)
@@ -168,6 +169,9 @@ def assemble(kind: Kind, format: str, parts: Mapping[str, Part]) -> Dataset:
         raise FovealError("there are no samples")
     teachers = [parts["train"]] if "train" in parts else parts.values()
     classes = Classes.from_names(name for part in teachers for name in part.names)
+    spellings = {label.casefold(): label for label in classes.labels}
+    if twins := [label for label in classes.labels if len(label) > 1 and spellings[label.casefold()] != label]:
+        warn(f"{twins[0]!r} and {spellings[twins[0].casefold()]!r} are two classes; if they are one, spell them alike")
     splits = {}
     for split, part in parts.items():
         positions = np.zeros(len(part.names), np.int32)

@@ -16,7 +16,10 @@ from foveal.data.source import Source, split_named, suffix_of
 from foveal.errors import FovealError
 from foveal.progress import warn
 
-PATH = ("path", "filepath", "imagepath", "filename", "file", "image", "imagename", "imagefile", "img", "picture")
+PATH = (
+    *("path", "filepath", "imagepath", "filename", "file"),
+    *("image", "imagename", "imagefile", "img", "picture", "imageid"),
+)
 LABEL = ("label", "class", "classname", "category", "classid", "labels", "target")
 OPTIONAL = {"split": ("split", "set", "subset"), "group": ("group", "track")}
 
@@ -34,11 +37,12 @@ class PathFinder:
 
     @cached_property
     def _listed(self) -> dict[str, list[str]]:
-        """Each picture under the source, by its whole path and by its bare name."""
+        """Each picture under the source, by its whole path, and by its bare name with and without the suffix."""
         source = Source.at(self.source.root) if self.source.is_file else self.source
         listed = defaultdict(list)
         for entry in source.files(picture_suffixes(), deep=True):
-            for key in {self._loosely(entry), self._loosely(os.path.basename(entry))}:
+            name = os.path.basename(entry)
+            for key in {*map(self._loosely, (entry, name, os.path.splitext(name)[0]))}:
                 listed[key].append(os.path.join(source.root, entry))
         return listed
 
@@ -57,10 +61,16 @@ class PathFinder:
         return alike[0]
 
 
+def _names_a_picture(cell: str) -> bool:
+    return suffix_of(cell.strip()) in picture_suffixes()
+
+
 def _find(path: Path) -> tables.Table | None:
     if table := tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL):
         return table
-    table = tables.find_bare_table(path, ("path", "label"), lambda row: suffix_of(row[0].strip()) in picture_suffixes())
+    table = tables.find_bare_table(path, ("path", "label"), lambda row: _names_a_picture(row[0]))
+    if not table and any(_names_a_picture(cell) for _, _, cells in tables.first_rows(path) for cell in cells):
+        warn(f"{path}: ignoring it, since it has no columns headed path and label")
     if table and table.unknown_headings:
         heading = table.unknown_headings[1].strip()
         if any(heading.lower() in names for names in OPTIONAL.values()):

@@ -41,6 +41,8 @@ def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) 
             return _from_image(image)
     except UnidentifiedImageError:
         cause = "it is empty, or not in a picture format that Pillow reads"
+        if os.path.splitext(str(name or file))[1].lower() in _NEED_A_PLUGIN:
+            cause = "Pillow does not read this format by itself; convert it to JPEG or PNG"
     except Exception as error:  # Pillow's decoders raise many types
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
     raise FovealError(f"{name or file}: {cause}")

@@ -76,7 +76,7 @@ def _lines(path: Path, errors: str = "strict") -> Iterator[str]:
         raise FovealError(f"{path}, line {number}: this is not UTF-8 text; save it as CSV UTF-8") from None
 
 
-def _first_rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def first_rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
     """The opening lines, each split in every way that might be meant. The file may be a stray, in any encoding."""
     for number, line in enumerate(islice(_lines(path, "replace"), HEADER_WITHIN)):
         for separator in SEPARATORS:
@@ -88,7 +88,7 @@ def find_table(path: Path, required: Columns, optional: Columns | None = None) -
 
     Columns map to the headings that they may have, best first, in lower case and without spaces or punctuation.
     """
-    for number, separator, cells in _first_rows(path):
+    for number, separator, cells in first_rows(path):
         headings = [_plain(cell) for cell in cells]
         positions = {}
         for column, names in {**required, **(optional or {})}.items():
@@ -102,7 +102,7 @@ def find_table(path: Path, required: Columns, optional: Columns | None = None) -
 def find_bare_table(path: Path, columns: Sequence[str], is_row: Callable[[list[str]], bool]) -> Table | None:
     """A table of exactly these columns that has no known header, from the first line that passes `is_row`."""
     above: dict[str, list[str]] = {}
-    for number, separator, cells in _first_rows(path):
+    for number, separator, cells in first_rows(path):
         if len(cells) == len(columns) and is_row(cells):
             positions = {column: i for i, column in enumerate(columns)}
             return Table(path, separator, number, positions, len(cells), above.get(separator, ()))

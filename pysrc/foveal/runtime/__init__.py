@@ -8,7 +8,7 @@ from typing import Any
 from foveal import shipped
 from foveal.errors import FovealError
 from foveal.runtime.session import Session
-from foveal.saving import MODEL_FILE
+from foveal.saving import CHECKPOINT_FILE, MODEL_FILE
 
 # By name, so that a model loads only the code for its own kind of input.
 _PREDICTORS = {
@@ -34,7 +34,9 @@ def load(model: str | os.PathLike[str], device: str | None = None, **options: An
     if path.is_dir():
         path /= MODEL_FILE
         if not path.is_file():
-            raise FovealError(f"{model} has no {MODEL_FILE}; finish an interrupted run with train --resume")
+            if path.with_name(CHECKPOINT_FILE).exists():
+                raise FovealError(f"{model} has no {MODEL_FILE}; finish an interrupted run with train --resume")
+            raise FovealError(f"{model} is not a run folder: it has no {MODEL_FILE}")
     elif not path.is_file():
         raise FovealError(f"{model} does not exist")
     elif is_model_yaml(path):

@@ -24,7 +24,8 @@ from foveal.runtime.session import Feeds, Session
 
 BATCH = 64  # larger ones spill out of the processor's cache
 BITMAP_ROWS = 4096  # of a file, at a time
-MOST_FRAMED_IN_GRAPH = 1 << 21  # pixels; each needs tens of bytes there
+MOST_FRAMED_IN_GRAPH = 1 << 18  # pixels; each needs tens of bytes there
+_ONLY_STROKES = "this model takes only strokes: it is recurrent, or was exported with --input strokes"
 
 Sketches = Drawings | Pixels
 
@@ -49,9 +50,7 @@ class SketchInput(msgspec.Struct, frozen=True):
         """The graph can frame a picture itself, but the kernels are much quicker, so it takes their bitmaps too."""
         if self.name == "points":
             if not isinstance(sketches, Drawings):
-                raise FovealError(
-                    "this model takes only strokes: it is recurrent, or was exported with --input strokes"
-                )
+                raise FovealError(_ONLY_STROKES)
             return {"points": kernels.sequences(sketches, offsets=False)}
         if isinstance(sketches, Drawings):
             rows = self.rasterize(sketches)
@@ -76,6 +75,8 @@ class SketchClassifier(Classifier):
     def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedGuess]:
         if files.format_of(path) in (*files.READERS, files.BITMAPS):
             return self._answer_many(path, options)
+        if self.input.name == "points":
+            raise FovealError(f"{path}: {_ONLY_STROKES}")
         return [NamedGuess(path, self.predict(as_pixels(path), options.classes), options.top, batch=[path])]
 
     def _answer_many(self, path: str, options: PredictOptions) -> Iterator[NamedGuess]:

@@ -31,7 +31,7 @@ def read_bitmaps(path: Path) -> Pixels:
     if rows.dtype == np.uint8 and side:
         if rows.ndim <= 2 and side * side == rows.shape[-1]:
             return np.asarray(rows).reshape(-1, side, side, 1)
-        if rows.ndim == 3 or (rows.ndim == 4 and rows.shape[3] == 1):
+        if (rows.ndim == 3 and rows.shape[2] > 4) or (rows.ndim == 4 and rows.shape[3] == 1):  # not one [H,W,C]
             return np.asarray(rows).reshape(*rows.shape[:3], 1)
     raise FovealError(f"{path} holds {rows.dtype} {list(rows.shape)}; bitmaps are uint8 [N,784] or [N,H,W]")
 

@@ -35,6 +35,7 @@ class Record(msgspec.Struct, gc=False):
     word: str | int | None = None
     key_id: str | int | None = None
     recognized: bool | None = True
+    label: str | int | None = None  # as some files call the word
 
 
 class Block(NamedTuple):
@@ -140,10 +141,10 @@ def read_kaggle(path: Path) -> Iterator[Block]:
 
 
 def _kaggle_record(row: dict[str, str], path: Path, line: int) -> Record:
-    recognized = row.get("recognized", "").lower()
+    recognized, key = row.get("recognized", "").lower(), row.get("key_id")
     if recognized not in _TRUTHS:
         raise FovealError(f"{path}, line {line}: recognized must be True or False, not {row['recognized']!r}")
-    return Record(row.get("word"), row.get("key_id"), _TRUTHS[recognized])
+    return Record(row.get("word"), key and key.removesuffix(".0"), _TRUTHS[recognized])
 
 
 def _parse_lines(text: bytes) -> Block:

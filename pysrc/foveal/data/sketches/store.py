@@ -88,7 +88,7 @@ class _Chooser:
 
     def blocks(self, file: WordFile, blocks: Iterator[Block]) -> Iterator[tuple[Drawings, NDArray[np.int32]]]:
         for drawings, records in blocks:
-            written = [record.word for record in records]
+            written = [record.label if record.word is None else record.word for record in records]
             words = {word: file.word if word in (None, "") else word for word in dict.fromkeys(written)}
             numbers = {word: self.number(meant) for word, meant in words.items()}
             labels = np.fromiter(map(numbers.__getitem__, written), np.int32, len(written))
