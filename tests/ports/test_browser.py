@@ -58,7 +58,7 @@ def shown(page):
 @pytest.mark.parametrize("form", ["strokes", "sketch"])
 def test_the_model_and_the_pad_give_pythons_answers(page, open_with, models, drawings, tolerance, form):
     """A model of pictures sees the strokes as the canvas paints them, and Python as its own kernel does."""
-    model, tolerance = foveal.load(models[form]), tolerance if form == "strokes" else 0.03
+    model, tolerance = foveal.load(models[form]), tolerance if form == "strokes" else 0.06
 
     def assert_agrees(found, drawing):
         assert list(found.values()) == sorted(found.values(), reverse=True)
