@@ -147,7 +147,7 @@ def read(source: Source, options: ReadOptions) -> Dataset | None:
     if not places and not own:
         return None
     path = options.config or own
-    config = read_config(path, options.classes and [*map(str, options.classes)]) if path else None
+    config = read_config(path, [*map(str, options.classes or ())] or None) if path else None
     if config and own and source.is_file and suffix_of(source.names[0]) in YAML_SUFFIXES:
         source = Source.at(source.root)
         places = _found_places(source)
