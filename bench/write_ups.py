@@ -38,6 +38,7 @@ MODELS = {
     "lstm": ["quickdraw"],
     "conv-lstm": ["quickdraw"],
 }
+SMALL_TEST_SPLITS, SLOW = {"tuberlin40", "quickdraw14"}, {"sketch-a-net"}
 # The model, whether it sees the plain mean of the colours in place of luma, and whether local normalisation is on.
 ABLATIONS = [
     ("lenet", True, False),
@@ -61,12 +62,15 @@ def heading(*titles: str) -> None:
 
 
 def models(runs: Path, names: list[str]) -> None:
-    heading("model", "data", "validation", "test", "parameters", "CPU seconds of this call")
+    heading("model", "data", "seeds", "validation", "test", "parameters", "CPU seconds of the last seed")
     for name, data in ((model, data) for model in names for data in MODELS[model]):
-        start, words = time.process_time(), WORDS if data == "quickdraw" else None
-        metrics = foveal.train(DATA / data, runs / f"{name}.{data}", model=name, classes=words, resume=True).metrics
-        scores = (f"{metrics[split]['accuracy']:.2%}" for split in ("validation", "test"))
-        show(name, data, *scores, f"{metrics['parameters']:,}", round(time.process_time() - start))
+        words, results = WORDS if data == "quickdraw" else None, []
+        for seed in range(3 if data in SMALL_TEST_SPLITS and name not in SLOW else 1):
+            start, folder = time.process_time(), runs / f"{name}.{data}.{seed}"
+            results.append(foveal.train(DATA / data, folder, model=name, classes=words, seed=seed, resume=True).metrics)
+        means = (np.mean([metrics[split]["accuracy"] for metrics in results]) for split in ("validation", "test"))
+        scores, seconds = (f"{mean:.2%}" for mean in means), round(time.process_time() - start)
+        show(name, data, len(results), *scores, f"{results[0]['parameters']:,}", seconds)
 
 
 def ablations(runs: Path) -> None:

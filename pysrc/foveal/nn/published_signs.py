@@ -52,5 +52,5 @@ _GLOBAL = {
 _LOCAL = _GLOBAL | {"features": {"local_contrast": True, "standardize": True, "colour": False}, "label_smoothing": 0.3}
 
 register("lenet", "picture", lenet, "LeNet, 6-16-120-84", settings=_GLOBAL, views=150_000)
-register("sermanet-ss", "picture", single_scale, "Sermanet's single scale, 108-200", settings=_LOCAL, views=190_000)
+register("sermanet-ss", "picture", single_scale, "Sermanet's single scale, 108-200", settings=_LOCAL, views=300_000)
 register("sermanet-ms", "picture", multi_scale, "Sermanet's multi-scale, 108-108", settings=_LOCAL, views=150_000)
