@@ -33,3 +33,12 @@ def test_a_model_that_cannot_choose_is_not_always_right():
     tally = Tally(Classes.from_names("abcd"))
     tally.add(np.full((4, 4), 0.25), np.arange(4))
     assert tally.summary()["accuracy"] == 0.25
+
+
+def test_a_blank_drawing_is_a_miss_and_no_guess():
+    tally = Tally(Classes.from_names("ab"))
+    tally.add(np.zeros((1, 2)), np.array([0]))
+    tally.add(np.array([[0, 0], [0.9, 0.1]]), np.array([1, 0]))
+    summary = tally.summary()
+    assert summary["accuracy"] == summary["top3"] == 1 / 3
+    assert summary["per_class"]["a"] == {"id": 0, "count": 2, "precision": 1, "recall": 0.5}

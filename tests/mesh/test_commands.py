@@ -189,6 +189,8 @@ def test_a_configs_own_layers_edges_and_shared_colours_are_honoured(data, tmp_pa
     assert frame.neighbours.shape[1] == 4
     assert frame.neighbours.max() < len(frame.pixels)
     assert frame.probabilities[:, 1:].min(axis=1).max() > 0.6
+    alone = frame.among([frame.contract.label.classes[1].name]).probabilities
+    np.testing.assert_allclose(alone, frame.probabilities * [0, 1, 0], atol=1e-30)
 
 
 @pytest.mark.parametrize("orientation", ["Ground", "Spotlight"])

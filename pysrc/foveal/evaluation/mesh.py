@@ -84,7 +84,7 @@ def _label_for(model: MeshPredictor, config: MeshConfig | None, name: str) -> La
         return Seeker(cast(Seeker, model.label).scale, label.ratio)
     if not any(entry.colours for entry in label.classes):
         raise FovealError(f"{name} has no config.yaml to say which colour is which class; name one with --config")
-    if not model.is_multi_label:
+    if not model.contract.is_multi_label:
         label.check_exclusive()
     return label
 

@@ -19,11 +19,16 @@ class Tally:
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
         self.confusion = np.zeros((len(classes), len(classes)), np.int64)  # [truth, guess]
+        self.blanks = np.zeros(len(classes), np.int64)  # drawings with nothing in them, which get no guess
         self.ranks = np.zeros(4, np.int64)  # how often the truth came first, second, third or lower
         self.bins = np.zeros((3, CONFIDENCE_BINS))  # by confidence: samples, right answers, summed confidence
         self.mistakes = Mistakes()
 
     def add(self, probabilities: NDArray[np.float32], labels: NDArray[Any]) -> None:
+        if not (drawn := probabilities.any(1)).all():
+            np.add.at(self.blanks, labels[~drawn], 1)
+            self.ranks[3] += np.count_nonzero(~drawn)
+            probabilities, labels = probabilities[drawn], labels[drawn]
         guesses, confidence = probabilities.argmax(1), probabilities.max(1)
         np.add.at(self.confusion, (labels, guesses), 1)
         truth = np.take_along_axis(probabilities, labels[:, None], 1)
@@ -37,7 +42,7 @@ class Tally:
     def summary(self) -> dict[str, Any]:
         """Fractions are 0 to 1, or None where nothing was counted."""
         count = int(self.ranks.sum())
-        right, actual, guessed = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+        right, actual, guessed = self.confusion.diagonal(), self.confusion.sum(1) + self.blanks, self.confusion.sum(0)
         return {
             "count": count,
             "accuracy": fraction(self.ranks[0], count),

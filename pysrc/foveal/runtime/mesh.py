@@ -56,7 +56,6 @@ class MeshPredictor(Predictor):
         self.classes, self.meshes = classes_of(self.label), Meshes(self.spec, height_range)
         self.engine = engine
         self.assumed = assumed  # what a model.yaml left to be guessed, and a data set's config may know better
-        self.is_multi_label = any(layer.activation == "sigmoid" for layer in contract.layers[-1:])
         self._network = None if isinstance(engine, Session) else Network(engine, self.spec.degree)
         self._scratch = _Scratch()
 

@@ -68,10 +68,10 @@ class MeshFrame:
         return find_objects(self.outputs, self.rays, spec, scale, self.camera, self.size, min_confidence, spotlit)
 
     def among(self, classes: Iterable[str]) -> "MeshFrame":
-        """With each node's probability shared among only these classes."""
+        """With each node's probability shared among only these classes. Sigmoid ones stay as they are."""
         chosen, kept = classes_of(self.contract.label).choose(classes, "the model"), np.zeros_like(self.probabilities)
         kept[:, chosen] = np.maximum(self.probabilities[:, chosen], np.finfo(np.float32).tiny)
-        return replace(self, outputs=kept / kept.sum(axis=1, keepdims=True))
+        return replace(self, outputs=kept if self.contract.is_multi_label else kept / kept.sum(axis=1, keepdims=True))
 
     def overlay(self, image: Any) -> Image.Image:
         """The RGB or grey frame with each node drawn in its class's colour; for a seeker, its offsets and finds."""

@@ -32,6 +32,10 @@ class MeshContract(msgspec.Struct, frozen=True, kw_only=True):
     layers: list[LayerInfo] = []
     graph: str = ""
 
+    @property
+    def is_multi_label(self) -> bool:
+        return any(layer.activation == "sigmoid" for layer in self.layers[-1:])
+
 
 def describe(layers: Sequence[Layer]) -> list[LayerInfo]:
     return [LayerInfo(len(layer.weights), layer.activation, layer.dilation) for layer in layers]
