@@ -13,6 +13,10 @@ from playwright.sync_api import expect
 import foveal
 
 EXAMPLE = Path(__file__).parents[2] / "examples/browser"
+KEEP_PAINTED = """{
+    const pen = OffscreenCanvasRenderingContext2D.prototype, read = pen.getImageData;
+    pen.getImageData = function (...box) { return (window.painted = read.apply(this, box)); };
+}"""
 expect.set_options(timeout=60_000)
 
 
@@ -57,21 +61,24 @@ def shown(page):
 
 @pytest.mark.parametrize("form", ["strokes", "sketch"])
 def test_the_model_and_the_pad_give_pythons_answers(page, open_with, models, drawings, tolerance, form):
-    """A model of pictures sees the strokes as the canvas paints them, and Python as its own kernel does."""
-    model, tolerance = foveal.load(models[form]), tolerance if form == "strokes" else 0.06
+    """A model of pictures sees what the canvas painted, so Python is shown that, once it is known to be the drawing."""
+    model = foveal.load(models[form])
 
     def assert_agrees(found, drawing):
         assert list(found.values()) == sorted(found.values(), reverse=True)
+        if form == "sketch":
+            drawn = model.input.rasterize(foveal.Drawings.from_strokes([drawing])) / 255
+            drawing = np.array(page.evaluate("[...painted.data]"), np.uint8).reshape(128, 128, 4)
+            # With this pen of one pixel, that is a shift of a fifth of a pixel. Another drawing would give nearly 2.
+            assert np.abs(model.input.frame_ink(drawing[None]) - drawn).sum() < 0.4 * drawn.sum()
         expected = model.probabilities([drawing])[0]
         np.testing.assert_allclose([found[label] for label in model.labels], expected, atol=tolerance)
 
+    page.add_init_script(KEEP_PAINTED)
     assert "knows 4 words" in open_with(models[form])
-    script = """async (drawings) => {
-        const model = await (await import("./model.js")).loadModel("model.onnx"), answers = [];
-        for (const drawing of drawings) answers.push(await model.guess(drawing));
-        return answers;
-    }"""
-    for drawing, guesses in zip(drawings, page.evaluate(script, drawings), strict=True):
+    page.evaluate("""async () => { window.other = await (await import("./model.js")).loadModel("model.onnx") }""")
+    for drawing in drawings:
+        guesses = page.evaluate("(drawing) => other.guess(drawing)", drawing)
         assert_agrees({guess["label"]: guess["probability"] for guess in guesses}, drawing)
 
     strokes = [[[100, 800, 800, 100], [100, 150, 700, 650]], [[500], [400]], [[150, 900], [900, 300]]]
