@@ -64,7 +64,8 @@ def test_plain_onnx_runtime_agrees_on_smooth_pictures_of_other_sizes():
     slopes = np.random.default_rng(0).uniform(-0.05, 0.05, (30, 2, 3))
     skies = (200 + np.einsum("ayx,nac->nyxc", np.indices((90, 90)), slopes)).astype(np.uint8)
     (plain,) = onnxruntime.InferenceSession(shipped.locate("signs") / "model.onnx").run(None, {"image": skies})
-    np.testing.assert_allclose(plain, foveal.load("signs").probabilities(skies), atol=0.02)
+    errors = np.abs(plain - foveal.load("signs").probabilities(skies)).max(1)
+    assert np.quantile(errors, 0.8) < 1e-3  # a few have a pixel that may round either way
 
 
 def test_signs_on_gtsrb(real_data):
