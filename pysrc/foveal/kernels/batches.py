@@ -109,8 +109,8 @@ def picture_batch(
     inputs = [images, indices]
     if overlays is not None or augmentation.overlay:
         shape = (*images.shape[1:3], 4)
-        overlays = checked(np.empty((0, *shape), np.uint8) if overlays is None else overlays)
-        if overlays.shape[1:] != shape or overlays.dtype != np.uint8 or not len(overlays):
+        overlays = None if overlays is None else checked(overlays)
+        if overlays is None or overlays.shape[1:] != shape or overlays.dtype != np.uint8 or not len(overlays):
             raise FovealError(f"overlays must be one or more uint8 pictures of shape {list(shape)}")
         inputs.append(overlays)
     out = output(out, (len(indices), *images.shape[1:3], features.channels), np.float32, *inputs)
