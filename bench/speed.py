@@ -47,6 +47,7 @@ FEATURES = {
     "resize": "resize",
     ("luma", "standardize", "jitter"): "luma, standardize, jitter",
     ("focal", "seeker"): "focal and seeker losses",
+    "a step": "training step, pictures and sketches",
     "frame": "Visual Mesh frame",
     "training step": "Visual Mesh training step",
     ("a sign", "a drawing"): "one answer, int8",

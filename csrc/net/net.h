@@ -1,11 +1,22 @@
-/* Convolutional networks: the steps between two convolutions for training, and whole int8 networks for prediction.
- *
- * Done one by one, the small steps take longer than the convolutions of a small network.
- */
+/* Convolutional networks: the steps of a block for training, and whole int8 networks for prediction. */
 #ifndef FOVEAL_NET_H
 #define FOVEAL_NET_H
 
 #include "../core/core.h"
+
+/* A 3×3 convolution, padded with zeros, from [count, height, width, inputs] to [count, height, width, outputs]. */
+typedef struct {
+    size_t count, height, width, inputs, outputs;
+} fv_convolution;
+
+/* `filters` is [3, 3, inputs, outputs]. Rounding errors are about 1e-5 of the largest value nearby.
+ *
+ * The input's gradient is the same convolution of the output's, with filters that are turned by 180° and transposed.
+ */
+fv_status fv_convolve(float *out, const float *in, const float *filters, const fv_convolution *shape);
+
+fv_status fv_convolve_filter_gradient(float *filter_gradient, const float *out_gradient, const float *in,
+                                      const fv_convolution *shape);
 
 /* A convolution's output: [count, height, width, channels]. Channels are a multiple of 16, and the sides of a
  * pooled layer are even. */
@@ -16,6 +27,7 @@ typedef struct {
 } fv_layer;
 
 /* out = max(0, (pool(in) - mean) / sqrt(variance + epsilon) + bias), with each channel's moments over the batch.
+ * Done one by one, these steps take longer than the convolutions of a small network.
  *
  * `moments` gets [2, channels]: the means, then the variances. A pooled layer also fills `maxima`, of the shape of
  * `out`, whose two lowest bits tell where each came from.

@@ -42,7 +42,20 @@ static void check_int8_chain(void) {
     fv_int8_is_fast();
 }
 
+static void check_convolution(fv_convolution shape) {
+    size_t pixels = shape.count * shape.height * shape.width, weights = 9 * shape.inputs * shape.outputs;
+    float *in = random_floats(pixels * shape.inputs, -1, 1), *filters = random_floats(weights, -1, 1);
+    float *out = allocate(pixels * shape.outputs, sizeof(float)), *gradient = allocate(weights, sizeof(float));
+    describe("a convolution from %zu channels to %zu", shape.inputs, shape.outputs);
+    require(fv_convolve(out, in, filters, &shape));
+    agree_floats(out, pixels * shape.outputs, 5e-5);
+    require(fv_convolve_filter_gradient(gradient, out, in, &shape));
+    agree_floats(gradient, weights, 5e-5);
+}
+
 void check_net(void) {
+    check_convolution((fv_convolution){3, 7, 10, 5, 9});
+    check_convolution((fv_convolution){9, 16, 12, 32, 48});
     check_int8_chain();
     for (int mode = 0; mode < 8; mode++) {
         fv_layer layer = {3, 6, 10, mode & 4 ? 48 : 16, .pooled = mode & 1, .bfloat16 = mode & 2};

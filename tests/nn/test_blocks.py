@@ -21,17 +21,25 @@ def twins(channels, pool):
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_training_step_matches_torch(isa, pool, channels, side, bfloat16):
     block, reference, norm = twins(channels, pool)
-    x = torch.randn(5, 3, side, side + 2)
+    x = torch.randn(5, 3, side, side + 2, requires_grad=True)
     results = []
     for module, bias in ((block, block.bias), (reference, norm.bias)):
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
             out = module(x).float()
         weights = torch.linspace(-1, 2, out.numel()).sin().reshape(out.shape)
-        results.append([out, *torch.autograd.grad((out * weights).sum(), [block.conv.weight, bias])])
+        results.append([out, *torch.autograd.grad((out * weights).sum(), [x, block.conv.weight, bias])])
     results[0] += [block.mean, block.variance]
     results[1] += [norm.running_mean, norm.running_var]
     for actual, expected in zip(*results, strict=True):
         assert (actual - expected).norm() < expected.norm() * (0.08 if bfloat16 else 1e-4)
+
+
+def test_frozen_filters_still_pass_the_gradient_on():
+    block, reference, _ = twins(16, False)
+    block.conv.requires_grad_(False)
+    x = torch.randn(5, 3, 6, 6, requires_grad=True)
+    actual, expected = (torch.autograd.grad(module(x).sin().sum(), x) for module in (block, reference))
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("pool", [False, True])

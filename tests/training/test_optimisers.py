@@ -29,3 +29,15 @@ def test_orthogonalising_approaches_the_polar_factor(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
     assert torch.linalg.matrix_norm(orthogonalised(matrix).float() - left @ right, 2) < 0.4
+
+
+@pytest.mark.parametrize("rank", [1, 5, 32])
+def test_a_wide_matrix_gets_what_the_steps_do_to_each_singular_value(monkeypatch, rank):
+    monkeypatch.setattr("foveal.training.optimisers.has_bfloat16", lambda _: False)
+    generator = torch.Generator().manual_seed(0)
+    columns = torch.randn(32, rank, generator=generator) * torch.logspace(0, -4, rank)
+    matrix = columns @ torch.randn(rank, 300, generator=generator)
+    left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(4):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    assert torch.linalg.matrix_norm(orthogonalised(matrix) - left * values @ right, 2) < 2e-3

@@ -1,4 +1,38 @@
-# Bindings to csrc/net/. `layer` is (count, height, width, channels, pooled, bfloat16).
+# Bindings to csrc/net/.
+
+cdef extern from "foveal.h" nogil:
+    ctypedef struct fv_convolution:
+        size_t count, height, width, inputs, outputs
+    fv_status fv_convolve(float *, const float *, const float *, const fv_convolution *)
+    fv_status fv_convolve_filter_gradient(float *, const float *, const float *, const fv_convolution *)
+
+cdef str EMPTY_CONVOLUTION = "a convolution needs pixels, inputs and outputs"
+
+
+cdef fv_convolution as_convolution(values, size_t outputs):
+    cdef fv_convolution c
+    c.count, c.height, c.width, c.inputs = values.shape
+    c.outputs = outputs
+    return c
+
+
+def convolve(out, values, filters):
+    cdef fv_convolution shape = as_convolution(values, out.shape[3])
+    cdef void *a[3]
+    a[:] = [address(out), address(values), address(filters)]
+    with nogil:
+        status = fv_convolve(<float *>a[0], <float *>a[1], <float *>a[2], &shape)
+    check(status, EMPTY_CONVOLUTION)
+
+
+def convolve_filter_gradient(out, gradient, values):
+    cdef fv_convolution shape = as_convolution(values, out.shape[3])
+    cdef void *a[3]
+    a[:] = [address(out), address(gradient), address(values)]
+    with nogil:
+        status = fv_convolve_filter_gradient(<float *>a[0], <float *>a[1], <float *>a[2], &shape)
+    check(status, EMPTY_CONVOLUTION)
+
 
 cdef extern from "foveal.h" nogil:
     ctypedef struct fv_layer:

@@ -1,7 +1,4 @@
-"""Pooling, batch normalisation and ReLU in one step. `foveal.nn.blocks` puts them under autograd.
-
-Arrays are [N,H,W,C] of float32, or of int16 holding the bits of bfloat16, which NumPy lacks.
-"""
+"""The two steps of a convolutional block, on arrays [N,H,W,C]. `foveal.nn.blocks` puts them under autograd."""
 
 from typing import Any
 
@@ -13,8 +10,34 @@ from foveal.kernels import _native
 from foveal.kernels._arrays import dense
 
 
+def convolve(values: NDArray[np.float32], filters: NDArray[np.float32]) -> NDArray[np.float32]:
+    """By filters [3,3,C,outputs], with a border of zeros."""
+    if values.ndim != 4 or filters.shape[:-1] != (3, 3, values.shape[3]):
+        raise FovealError("expected values of shape [N,H,W,C], and filters of shape [3,3,C,outputs]")
+    out = np.empty((*values.shape[:3], filters.shape[3]), np.float32)
+    _native.convolve(out, dense(values, np.float32), dense(filters, np.float32))
+    return out
+
+
+def input_gradient(gradient: NDArray[np.float32], filters: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of `convolve`, from the gradient of its output."""
+    return convolve(gradient, filters[::-1, ::-1].swapaxes(2, 3))
+
+
+def filter_gradient(gradient: NDArray[np.float32], values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Of `convolve`, from the gradient of its output."""
+    if values.ndim != 4 or gradient.shape[:-1] != values.shape[:3]:
+        raise FovealError("expected values of shape [N,H,W,C], and a gradient of shape [N,H,W,outputs]")
+    out = np.empty((3, 3, values.shape[3], gradient.shape[3]), np.float32)
+    _native.convolve_filter_gradient(out, dense(gradient, np.float32), dense(values, np.float32))
+    return out
+
+
 class PoolNormRelu:
-    """One forward pass, with what its backward pass needs. `moments` is each channel's mean and variance."""
+    """One forward pass, with what its backward pass needs. `moments` is each channel's mean and variance.
+
+    Values are float32, or int16 holding the bits of bfloat16, which NumPy lacks.
+    """
 
     def __init__(self, values: NDArray[Any], bias: NDArray[np.float32], pooled: bool, epsilon: float) -> None:
         if values.ndim != 4 or values.dtype not in (np.float32, np.int16) or bias.shape != values.shape[3:]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from foveal.kernels.net import PoolNormRelu
+from foveal.kernels import net
 
 EPSILON = 1e-5
 MOMENTUM = 0.2
@@ -22,10 +22,32 @@ def _as_tensor(array: Any, dtype: torch.dtype) -> Tensor:
     return torch.from_numpy(array).view(dtype).permute(0, 3, 1, 2)
 
 
+def _as_filters(weight: Tensor) -> Any:
+    return weight.detach().permute(2, 3, 1, 0).numpy()
+
+
+class _Convolved(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(values, weight)
+        return _as_tensor(net.convolve(_as_array(values), _as_filters(weight)), values.dtype)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (values, weight), of_out = ctx.saved_tensors, _as_array(gradient)
+        of_values = of_weight = None
+        if ctx.needs_input_grad[0]:
+            of_values = _as_tensor(net.input_gradient(of_out, _as_filters(weight)), values.dtype)
+        if ctx.needs_input_grad[1]:
+            of_weight = torch.from_numpy(net.filter_gradient(of_out, _as_array(values))).permute(3, 2, 0, 1)
+        return of_values, of_weight
+
+
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, bias: Tensor, block: "ConvBlock") -> Tensor:
-        ctx.step = PoolNormRelu(_as_array(values), bias.detach().numpy(), block.pool, EPSILON)
+        ctx.step = net.PoolNormRelu(_as_array(values), bias.detach().numpy(), block.pool, EPSILON)
         out = _as_tensor(vars(ctx.step).pop("out"), values.dtype)  # the backward pass need not keep it alive
         mean, variance = torch.from_numpy(ctx.step.moments)
         count = out.numel() // len(bias)
@@ -66,7 +88,7 @@ class ConvBlock(nn.Module):
         self.register_buffer("share", torch.tensor(1e-6))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.conv(x)
+        x = _Convolved.apply(x, self.conv.weight) if self.training and self._can_convolve(x) else self.conv(x)
         if self.training:
             self.share += (1 - self.share) * MOMENTUM
             if self._can_fuse(x):
@@ -79,6 +101,13 @@ class ConvBlock(nn.Module):
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         return self.mean / self.share, self.variance / self.share
+
+    def _can_convolve(self, x: Tensor) -> bool:
+        """Hardware that multiplies bfloat16, under autocast, is faster still. So is torch on less than a 4×4 tile."""
+        conv = self.conv
+        fits = (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1)) and min(x.shape[2:]) > 2
+        types = x.dtype == conv.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        return x.is_cpu and fits and types
 
     def _can_fuse(self, x: Tensor) -> bool:
         _, channels, height, width = x.shape

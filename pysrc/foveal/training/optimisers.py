@@ -16,6 +16,7 @@ from foveal.training.recipe import Recipe
 
 Tensors = list[Tensor]
 
+NEWTON_SCHULZ_STEPS = 4
 STACKED_SIDES = (256, 4096)  # the largest matrix that is worth padding others to
 
 
@@ -103,15 +104,32 @@ class AdamW(Optimiser):
         torch._foreach_addcdiv_(weights, torch._foreach_mul(means, rates.adam_stride), spreads)
 
 
+def _newton_schulz(gram: Tensor, x: Tensor | None = None) -> Tensor:
+    """One step's polynomial of x xᵀ, times `x` if it is given."""
+    multiply_add = torch.addmm if gram.ndim == 2 else torch.baddbmm
+    higher = multiply_add(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    if x is not None:
+        return multiply_add(x, higher, x, beta=3.4445)
+    higher.diagonal(0, -2, -1).add_(3.4445)
+    return higher
+
+
 def orthogonalised(matrix: Tensor) -> Tensor:
     """A matrix, or each of a stack, with its singular values brought near 1 by Newton–Schulz (Jordan et al. 2024)."""
-    tall, multiply_add = matrix.shape[-2] > matrix.shape[-1], torch.addmm if matrix.ndim == 2 else torch.baddbmm
+    tall = matrix.shape[-2] > matrix.shape[-1]
     x = matrix.mT if tall else matrix
     length = x.norm() if x.ndim == 2 else x.norm(dim=(1, 2), keepdim=True)
     x = (x / (length + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else torch.float32)
-    for _ in range(4):
+    if x.dtype == torch.float32 and x.shape[-1] > 2 * x.shape[-2]:
+        # Each step multiplies x by a square matrix, so a wide x is touched only twice. bfloat16 is too coarse for this.
         gram = x @ x.mT
-        x = multiply_add(x, multiply_add(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        step = product = _newton_schulz(gram)
+        for _ in range(NEWTON_SCHULZ_STEPS - 1):
+            product = (step := _newton_schulz(gram := step @ gram @ step)) @ product
+        x = product @ x
+    else:
+        for _ in range(NEWTON_SCHULZ_STEPS):
+            x = _newton_schulz(x @ x.mT, x)
     return x.mT if tall else x
 
 
