@@ -8,6 +8,7 @@ import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -48,7 +49,8 @@ class BuildKernels(build_ext):
 native = Extension(
     "foveal.kernels._native",
     ["pysrc/foveal/kernels/_native.pyx"],
-    include_dirs=["csrc"],
+    include_dirs=["csrc", numpy.get_include()],
+    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
     depends=[str(path) for path in SOURCES + HEADERS],
     libraries=["m", "pthread"],
     extra_compile_args=["-O1", "-g0"],  # the bindings are glue, and slow to optimise

@@ -119,12 +119,13 @@ static size_t outputs_per_channel(const fv_layer *layer) {
     return layer->count * layer->height * layer->width >> 2 * layer->pooled;
 }
 
-/* Passes need no scratch, so they cannot fail. The cost is understated because torch's own threads spin on the
- * other cores between its operations, which makes a new thread far dearer than usual. */
+/* Passes need no scratch, so they cannot fail. The cost of bfloat16 is understated: it comes from torch's convolutions,
+ * whose threads go on spinning on the other cores, which makes a new thread far dearer than usual. */
 static void run_pass(layer_job *job, pass step) {
     const fv_layer *layer = &job->layer;
     job->step = step;
-    fv_parallel(layer_range, job, layer->count, 0.01 * (double)(layer->height * layer->width * layer->channels), 0);
+    double sample_ns = (layer->bfloat16 ? 0.01 : 0.15) * (double)(layer->height * layer->width * layer->channels);
+    fv_parallel(layer_range, job, layer->count, sample_ns, 0);
     if (step != MEASURE && step != MEASURE_GRADIENT) return;
     for (size_t c = 0; c < 2 * layer->channels; c += LANES) {
         vf total = {0};

@@ -5,8 +5,6 @@
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 
-import numpy as np
-
 cdef enum:
     MOST_LISTED = 1024  # points, and so strokes
 

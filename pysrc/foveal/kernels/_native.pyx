@@ -1,8 +1,10 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False, auto_pickle=False
-"""Bindings to csrc/. They trust their arguments: the modules beside this one check shapes and types."""
+"""Bindings to csrc/. Those for pictures check their arrays. The rest trust the modules beside this one to."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+import numpy as np
 
 from foveal.errors import FovealError
 
@@ -20,17 +22,6 @@ cdef extern from "foveal.h" nogil:
     bint fv_isa_supported(fv_isa isa)
     fv_isa fv_active_isa()
     fv_status fv_use_isa(fv_isa isa)
-
-
-cdef void *address(object array) except? NULL:
-    """Where a C-contiguous array starts, or NULL for None. Valid for as long as the caller holds the array."""
-    cdef Py_buffer view
-    if array is None:
-        return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void *start = view.buf
-    PyBuffer_Release(&view)
-    return start
 
 
 cdef int check(fv_status status, str invalid) except -1:
@@ -61,6 +52,7 @@ def use_isa(int isa):
     check(fv_use_isa(<fv_isa>isa), "this processor lacks that instruction set")
 
 
+include "_arrays.pxi"
 include "_files.pxi"
 include "_images.pxi"
 include "_losses.pxi"

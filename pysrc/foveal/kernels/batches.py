@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense, output
-from foveal.kernels.images import checked
+from foveal.kernels._native import checked_images, dense, output
 
 
 class PictureAugmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -100,7 +99,7 @@ def picture_batch(
     samples may be mirrored, and is overwritten with which ones were. `overlays` are uint8 RGBA of the images' size,
     for `augmentation.overlay` to choose from.
     """
-    images, indices = checked(images), np.asarray(indices)
+    images, indices = checked_images(images), np.asarray(indices)
     if images.dtype != np.uint8 or images.shape[3:] != (3,):
         raise FovealError(f"images must be uint8 [N,H,W,3], not {images.dtype} {list(images.shape)}")
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
@@ -109,7 +108,7 @@ def picture_batch(
     inputs = [images, indices]
     if overlays is not None or augmentation.overlay:
         shape = (*images.shape[1:3], 4)
-        overlays = None if overlays is None else checked(overlays)
+        overlays = None if overlays is None else checked_images(overlays)
         if overlays is None or overlays.shape[1:] != shape or overlays.dtype != np.uint8 or not len(overlays):
             raise FovealError(f"overlays must be one or more uint8 pictures of shape {list(shape)}")
         inputs.append(overlays)

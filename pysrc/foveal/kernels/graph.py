@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense, output
+from foveal.kernels._native import dense, output
 from foveal.kernels.mesh import rows_of
 
 ACTIVATIONS = ("linear", "relu", "selu", "tanh", "sigmoid", "softmax")  # in the order of fv_activation

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense, output
+from foveal.kernels._native import dense, output
 
 # In the order of the enums in csrc/loss/loss.h. Explicit weights follow the named balances.
 REDUCTIONS = ("mean", "sum", "none")

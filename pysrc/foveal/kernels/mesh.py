@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense, output
+from foveal.kernels._native import dense, output
 
 # In the order of the C enumerations.
 PROJECTIONS = ("RECTILINEAR", "EQUIDISTANT", "EQUISOLID")

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense
+from foveal.kernels._native import dense
 
 
 def convolve(values: NDArray[np.float32], filters: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.kernels import _native
-from foveal.kernels._arrays import dense, output
+from foveal.kernels._native import dense, output
 
 MAX_BITMAP_SIZE = 8192
 BITMAP_DRAW_FLOATS = 40
