@@ -117,7 +117,7 @@ def train(data: str, **options: Any) -> None:
       foveal train gtsrb --out runs/signs
     """
     if "OMP_WAIT_POLICY" not in os.environ:
-        # Read as torch loads. Its idle threads would otherwise spin for milliseconds, on the cores that the kernels need.
+        # Read as torch loads. Its idle threads would otherwise spin for milliseconds, on cores that the kernels need.
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     run = foveal.train(data, **options)
     if run.model is None:  # under torchrun, the first process speaks for all
