@@ -94,35 +94,32 @@ def int8_is_fast():
     return fv_int8_is_fast()
 
 
+cdef fv_int8_layer as_int8_layer(tuple layer, transformed) except *:
+    weights, biases, scales, kernel, stride, padding, pooled = layer
+    return fv_int8_layer(
+        <signed char *>address(weights), <int32_t *>address(biases), <float *>address(scales),
+        len(biases), kernel, stride, padding, pooled, <short *>address(transformed),
+    )
+
+
+def int8_transform(out, tuple layer, size_t channels):
+    cdef fv_int8_layer c = as_int8_layer(layer, None)
+    return fv_int8_transform(<short *>address(out), &c, channels)
+
+
 cdef class Int8Chain:
-    """Each of `layers` is (weights, biases, scales, kernel, stride, padding, pooled), and is kept alive here."""
+    """Each of `layers` is a layer with its transformed weights or None, and is kept alive here."""
 
     cdef fv_int8_chain chain
     cdef tuple layers
-    cdef list transformed
     cdef bytearray memory
 
     def __init__(self, tuple layers, size_t size, size_t classes, float step, uint8_t zero):
         self.layers, self.memory = layers, bytearray(len(layers) * sizeof(fv_int8_layer))
         cdef fv_int8_layer *to = <fv_int8_layer *><char *>self.memory
         self.chain = fv_int8_chain(to, len(layers), size, classes, step, zero)
-        cdef size_t channels = 4, count
-        cdef short *values
-        self.transformed = []
-        for weights, biases, scales, kernel, stride, padding, pooled in layers:
-            to[0] = fv_int8_layer(
-                <signed char *>address(weights), <int32_t *>address(biases), <float *>address(scales),
-                len(biases), kernel, stride, padding, pooled, NULL,
-            )
-            count = fv_int8_transform(NULL, to, channels)
-            if count:
-                room = bytearray(count * sizeof(short) + 63)
-                self.transformed.append(room)
-                values = <short *>((<size_t><char *>room + 63) // 64 * 64)  # to a cache line
-                fv_int8_transform(values, to, channels)
-                to.transformed = values
-            channels = to.units
-            to += 1
+        for i, (layer, transformed) in enumerate(layers):
+            to[i] = as_int8_layer(layer, transformed)
 
     def classify(self, out, pictures):
         cdef float *probabilities = <float *>address(out)

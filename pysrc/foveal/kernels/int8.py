@@ -51,7 +51,7 @@ class Chain:
 
 
 def _packed(layer: Layer, channels: int, zero: int, multiple: int) -> tuple[Any, ...]:
-    """The layer for an input whose channels have been padded to a `multiple`."""
+    """The layer for an input whose channels have been padded to a `multiple`, and any faster form of its weights."""
     units, kernel = len(layer.weights), layer.weights.shape[-1]
     shapes = layer.weights.shape, layer.biases.shape, layer.scales.shape
     if shapes != ((units, channels, kernel, kernel), (units,), (units,)) or not layer.weights.size:
@@ -61,12 +61,14 @@ def _packed(layer: Layer, channels: int, zero: int, multiple: int) -> tuple[Any,
     panels = weights.reshape(len(weights) // PANEL, PANEL, -1, 4).swapaxes(1, 2)
     biases = (np.pad(layer.biases, more) - zero * weights.sum((1, 2, 3))).astype(np.int32)
     scales = np.pad(layer.scales, more).astype(np.float32)
-    return _aligned(panels), biases, scales, kernel, layer.stride, layer.padding, layer.pooled
+    (aligned := _aligned(panels.size, np.int8))[:] = panels.ravel()
+    packed = aligned, biases, scales, kernel, layer.stride, layer.padding, layer.pooled
+    count = _native.int8_transform(None, packed, weights.shape[3])
+    _native.int8_transform(transformed := _aligned(count, np.int16) if count else None, packed, weights.shape[3])
+    return packed, transformed
 
 
-def _aligned(weights: NDArray[np.int8]) -> NDArray[np.int8]:
-    """A copy in which no vector straddles two cache lines."""
-    room = np.empty(weights.size + 63, np.int8)
-    copy = room[-room.ctypes.data % 64 :][: weights.size]
-    copy[:] = weights.ravel()
-    return copy
+def _aligned(count: int, dtype: type[np.integer]) -> NDArray[Any]:
+    """An array in which no vector straddles two cache lines."""
+    room = np.empty(count + 64, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:count]
