@@ -182,3 +182,14 @@ def test_arrays_paths_and_lists_give_the_same_pixels(tmp_path):
 def test_bad_arrays_are_refused(images, labels, message):
     with pytest.raises(FovealError, match=message):
         read((images, labels))
+
+
+@pytest.mark.parametrize("options", [ReadOptions(classes=("stripe", "disc")), ReadOptions(per_class=2)])
+def test_pictures_that_are_left_out_are_never_decoded(shapes, write_folders, tmp_path, options):
+    images, labels = shapes(2)
+    (write_folders(tmp_path, images, labels) / "ring/last.png").write_text("broken")
+    dataset = read(tmp_path, options)
+    train = dataset.splits["train"]
+    numbers = [int(Path(train.samples.name(row)).stem) for row in train.rows]
+    assert np.array_equal(rgb_at(train.samples, 24)[train.rows], images[numbers])
+    assert [dataset.classes.labels[label] for label in train.labels[train.rows]] == [labels[i] for i in numbers]

@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from foveal.data import archives, arrays, folders, gtsrb, mesh, picture_tables
-from foveal.data.dataset import Dataset, ReadOptions
+from foveal.data.dataset import Dataset, ReadOptions, Split
+from foveal.data.pictures import PictureFiles
 from foveal.data.sketches import datasets as sketches
 from foveal.data.source import Source
 from foveal.errors import FovealError
@@ -38,7 +41,17 @@ def read(data: Data, options: ReadOptions | None = None) -> Dataset:
         dataset = replace(
             dataset, splits={name: split.first(options.per_class) for name, split in dataset.splits.items()}
         )
-    return dataset.only(options.classes) if options.classes else dataset
+    dataset = dataset.only(options.classes) if options.classes else dataset
+    return replace(dataset, splits={name: _without_unused_files(split) for name, split in dataset.splits.items()})
+
+
+def _without_unused_files(split: Split) -> Split:
+    """A store of picture files is decoded whole, and one bad file fails it."""
+    files, rows = split.samples, split.rows
+    if not isinstance(files, PictureFiles) or len(rows) == len(files):
+        return split
+    kept = PictureFiles([files.paths[row] for row in rows.tolist()], None if files.boxes is None else files.boxes[rows])
+    return Split(kept, split.labels[rows], np.arange(len(rows)), None if split.groups is None else split.groups[rows])
 
 
 def _read_path(path: Path, options: ReadOptions) -> Dataset:
