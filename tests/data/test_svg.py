@@ -96,3 +96,13 @@ def test_entities_cannot_read_files(tmp_path):
     (path := tmp_path / "a.svg").write_text(f'<!DOCTYPE svg [<!ENTITY e SYSTEM "{tmp_path}/part.xml">]><svg>&e;</svg>')
     with pytest.raises(FovealError, match=r"a\.svg.*undefined entity"):
         read_svg(path)
+
+
+def test_an_erasers_lines_are_not_ink():
+    def line(colour, x):
+        return f'<path d="M{x} 1 L5 3" fill="none" stroke="{colour}"/>'
+
+    black, white, night = line("black", 1), line("#FFF", 2), '<rect width="9" height="9" fill="black"/>'
+    assert strokes(black + white) == strokes(black)
+    assert strokes(night + black + white) == strokes(white) == [[[2, 5], [1, 3]]]
+    assert len(strokes('<circle r="9"/>' + white)) == 2

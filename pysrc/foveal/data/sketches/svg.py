@@ -18,6 +18,8 @@ MAX_ELEMENTS = 20_000  # counting each copy that a <use> makes
 MAX_DEPTH = 100
 CURVE_STEPS = 48  # for a curve as long as the drawing; shorter curves take fewer
 
+WHITE = svgelements.Color("white")
+
 _DRAWN_ONLY_BY_REFERENCE = {"marker", "mask", "symbol"}
 _PLAIN_LENGTH = re.compile(r"[\d\s.eE+-]+(px|pt|pc|mm|cm|in|%)?\s*")
 
@@ -38,7 +40,7 @@ def parse_svg(text: bytes, source: str = "the SVG") -> Drawings:
         elements = list(svgelements.SVG.parse(io.BytesIO(_as_svgelements_needs(root)), on_error="raise").elements())
         shapes = [element for element in elements if isinstance(element, svgelements.Shape) and _is_visible(element)]
         paths = [[*shape.segments()] for shape in shapes]
-        strokes = _without_backdrop(shapes, _flatten(paths))
+        strokes = _ink(shapes, _flatten(paths))
         if not strokes and any(isinstance(element, svgelements.Image) for element in elements):
             raise FovealError("it only wraps a picture; give that picture itself")
         if not strokes and any(isinstance(element, svgelements.Text) for element in elements):
@@ -127,13 +129,19 @@ def _within_curve(curve: svgelements.Curve, extent: float) -> list[tuple[float, 
     return curve.npoint(np.arange(1, steps) / steps).tolist() if steps > 1 else []
 
 
-def _without_backdrop(shapes: list[svgelements.Shape], outlines: list[Outline]) -> Outline:
-    """Drawing programs paint the canvas first, as a rectangle with no outline around everything else."""
+def _ink(shapes: list[svgelements.Shape], outlines: list[Outline], paper: svgelements.Color = WHITE) -> Outline:
+    """Drawing programs paint the canvas first, as a rectangle with no outline around everything else.
+
+    Their erasers draw lines in its colour. Such a line is ink only if there is no other, or a filled shape to show it.
+    """
     strokes = [stroke for outline in outlines for stroke in outline]
     if strokes and len(outlines[0]) == 1 and not _shows(shapes[0].stroke):
         first = strokes[0]
         corners = {(x, y) for x in (min(first[:, 0]), max(first[:, 0])) for y in (min(first[:, 1]), max(first[:, 1]))}
         is_rectangle = isinstance(shapes[0], svgelements.Rect) or (len(strokes) > 1 and {*map(tuple, first)} == corners)
         if is_rectangle and (np.ptp(first, axis=0) >= 0.9 * np.ptp(np.concatenate(strokes), axis=0)).all():
-            return _without_backdrop(shapes[1:], outlines[1:])
-    return strokes
+            return _ink(shapes[1:], outlines[1:], shapes[0].fill)
+    if any(_shows(shape.fill) for shape in shapes):
+        return strokes
+    seen = (outline for shape, outline in zip(shapes, outlines, strict=True) if shape.stroke.rgb != paper.rgb)
+    return [stroke for outline in seen for stroke in outline] or strokes
