@@ -143,6 +143,10 @@ def test_a_config_of_the_users_own_is_never_overwritten(shapes, tmp_path):
     (tmp_path / "config.yaml").write_text("mine")
     with pytest.raises(FovealError, match=r"not a run folder.*config\.yaml"):
         foveal.train(shapes(4), tmp_path, overwrite=True)
+    (tmp_path / "model.onnx").write_text("an earlier export")
+    with pytest.raises(FovealError, match=r"no run wrote .*config\.yaml"):
+        foveal.train(shapes(4), tmp_path, overwrite=True)
+    assert (tmp_path / "config.yaml").read_text() == "mine"
 
 
 def test_a_run_among_its_own_data_resumes_with_numbered_classes(shapes, write_folders, tmp_path, monkeypatch, capsys):

@@ -47,10 +47,14 @@ def _new_folder(name: str) -> Path:
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
-    """Only a run is ever overwritten: a config.yaml on its own is the user's."""
+    """Only a run is ever overwritten. A config.yaml is the user's if it is on its own, or lacks a run's version."""
     taken = [name for name in RUN_FILES if (folder / name).exists()]
     if taken and taken[0] not in (CHECKPOINT_FILE, MODEL_FILE):
         raise FovealError(f"{folder} is not a run folder, and its {taken[0]} would be lost; choose another --out")
+    if CONFIG_FILE in taken and b"format_version" not in (folder / CONFIG_FILE).read_bytes():
+        raise FovealError(
+            f"no run wrote {folder / CONFIG_FILE}, and it would be lost; move it, or choose another --out"
+        )
     if taken and not overwrite:
         remedy = "--resume or --overwrite" if CHECKPOINT_FILE in taken else "--overwrite, as it has no checkpoint"
         raise FovealError(f"{folder} already has {taken[0]}; choose another --out, or pass {remedy}")
