@@ -88,6 +88,11 @@ def test_the_worst_mistakes_are_the_most_confident_of_each_kind():
     assert {mistake.row for mistake in mistakes.worst(6)} == expected
 
 
+def test_a_blank_drawing_is_not_shown_as_a_guess():
+    (mistakes := Mistakes()).add(np.float32([[0, 0], [0.6, 0.4]]), np.array([1, 1]), None, np.arange(2))
+    assert [mistake.row for mistake in mistakes.worst(2)] == [1]
+
+
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (0.983, 0.9991), (2.5, 2.5), (0, 200), (1, 1), (0, 0), (1e-5, 3e-5)])
 def test_axes_span_their_data_in_a_few_steps(low, high):
     steps = round_steps(low, high)

@@ -26,7 +26,7 @@ class Mistakes:
 
     def add(self, probabilities: NDArray[np.float32], labels: NDArray[Any], samples: Samples, rows: Rows) -> None:
         guesses, confidence = probabilities.argmax(1), probabilities.max(1)
-        least = self.kept[-1].confidence if len(self.kept) == KEPT else -1
+        least = self.kept[-1].confidence if len(self.kept) == KEPT else 0  # a blank drawing is no guess
         self.kept += [
             Mistake(
                 float(confidence[i]), int(labels[i]), int(guesses[i]), probabilities[i].copy(), samples, int(rows[i])
