@@ -227,8 +227,11 @@ FV_KERNEL(fv_resize, (void *out, size_t height, size_t width, const fv_images *i
     resize_job job = {.out = out, .height = height, .width = width, .in = in};
     fv_status status = FV_NO_MEMORY;
     bool permutes = width >= in->width && SHUFFLES_BYTES;
-    if (plan_axis(&job.down, in->height, height) && plan_axis(&job.across, in->width, width) &&
-        (!permutes || plan_spans(&job)) && (in->type != FV_PIXEL_U8 || fix_weights(&job))) {
+    bool squares = height == width && in->height == in->width; /* for a small one, planning is half of the work */
+    bool planned = plan_axis(&job.down, in->height, height);
+    if (squares) job.across = job.down;
+    else planned = planned && plan_axis(&job.across, in->width, width);
+    if (planned && (!permutes || plan_spans(&job)) && (in->type != FV_PIXEL_U8 || fix_weights(&job))) {
         size_t vectors = band_vectors(in->width, in->channels) + band_vectors(width, in->channels);
         double band_ns = (double)vectors * (0.5 + 0.2 * (double)job.down.taps);
         status =
@@ -237,6 +240,6 @@ FV_KERNEL(fv_resize, (void *out, size_t height, size_t width, const fv_images *i
     free(job.spans);
     free(job.factors);
     free(job.down.first);
-    free(job.across.first);
+    if (!squares) free(job.across.first);
     return status;
 }
