@@ -45,6 +45,11 @@ class _Canvas:
         dx, dy = SIDE * length * math.cos(angle), SIDE * length * math.sin(angle)
         self.draw.line((x - dx, y - dy, x + dx, y + dy), colour, max(round(width * SIDE), 1))
 
+    def window(self, colour: Colour, margin: float) -> None:
+        """Replaces all but a margin and the corners."""
+        edge, radius = margin * SIDE, SIDE * self.random.uniform(0.3, 0.45)
+        self.draw.rounded_rectangle((edge, edge, SIDE - edge, SIDE - edge), radius, colour)
+
 
 def _colour(random: Random, vivid: float) -> Colour:
     grey, share = random.uniform(0, 255), vivid * random.random()
@@ -66,10 +71,16 @@ def _scene(random: Random) -> _Canvas:
 def _surround(random: Random) -> _Canvas:
     """Another background: a scene, or the plain white of clip art."""
     canvas = _scene(random) if random.random() < 0.75 else _Canvas(random, WHITE)
-    edge = random.uniform(-0.03, 0.06) * SIDE
-    canvas.draw.rounded_rectangle(
-        (edge, edge, SIDE - edge, SIDE - edge), SIDE * random.uniform(0.3, 0.45), (0, 0, 0, 0)
-    )
+    canvas.window((0, 0, 0, 0), random.uniform(-0.03, 0.06))
+    return canvas
+
+
+def _backlight(random: Random) -> _Canvas:
+    """Against the sky, the outline takes nearly all the contrast, and leaves little to what is within it."""
+    canvas = _Canvas(random, WHITE)
+    for _ in range(random.randint(0, 3)):
+        canvas.streak(_colour(random, 0.3), random.uniform(0.02, 0.3))
+    canvas.window((*BLACK, 255 - round(8 * 8 ** random.random())), random.uniform(0.02, 0.15))
     return canvas
 
 
@@ -114,7 +125,8 @@ def count_for(size: int) -> int:
 
 def overlays(count: int, size: int, seed: int) -> NDArray[np.uint8]:
     """RGBA [count,size,size,4]"""
-    random, kinds = Random(f"overlays {seed}"), (_shade, _surround, _stickers, _shade, _branches, _specks)
+    random = Random(f"overlays {seed}")
+    kinds = (_shade, _surround, _stickers, _shade, _branches, _specks, _backlight)
     drawn = (kinds[i % len(kinds)](random).image for i in range(count))
     return np.stack([np.asarray(image.resize((size, size), Image.Resampling.BILINEAR)) for image in drawn])
 
