@@ -14,6 +14,7 @@ from torch import nn
 
 SIZE, EPOCHS, BATCH = 32, 2, 128
 SUBPIXEL_BITS = 4
+BFLOAT16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))  # emulated, it is slower
 
 
 def draw(drawing: list[list[list[int]]], size: int = SIZE) -> np.ndarray:
@@ -47,7 +48,7 @@ def network(classes: int) -> nn.Module:
 
 
 def logits(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=BFLOAT16):
         return model((images / 255).contiguous(memory_format=torch.channels_last)).float()
 
 

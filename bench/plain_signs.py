@@ -14,6 +14,7 @@ from torch import nn
 
 RECIPES = {"small": ((16, 32, 64), 8), "large": ((32, 64, 128), 15)}
 SIZE, BATCH, CLASSES = 32, 128, 43
+BFLOAT16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))  # emulated, it is slower
 
 
 def prepare(path: Path) -> np.ndarray:
@@ -52,7 +53,7 @@ def network(a: int, b: int, c: int) -> nn.Module:
 
 
 def logits(model: nn.Module, images: np.ndarray) -> torch.Tensor:
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16, enabled=BFLOAT16):
         return model(torch.from_numpy(images[..., None]).permute(0, 3, 1, 2)).float()
 
 
