@@ -85,6 +85,12 @@ def low_contrast(sign, street, rng):
     return (sign - sign.min()) / np.ptp(sign) * rng.uniform(25, 50) + rng.uniform(100, 200)
 
 
+def backlit(sign, street, rng):
+    """Before a sky that is 5 to 15 times as bright as the sign's lightest part."""
+    middle = cv2.GaussianBlur(cv2.circle(np.zeros((SIDE, SIDE), np.float32), (48, 48), 44, 1, -1), (0, 0), 1)[..., None]
+    return middle * sign * (240 / rng.uniform(5, 15) / highlight(sign)) + (1 - middle) * 240
+
+
 def clip_art(sign, street, rng):
     """Flat colours, cut out along the outline of the sign's middle, on a ground that transparency makes white."""
     low, high = np.percentile(sign[24:72, 24:72], (5, 90), axis=(0, 1))
@@ -93,7 +99,7 @@ def clip_art(sign, street, rng):
     return np.dstack([flat, alpha])[6:-6, 6:-6]
 
 
-SPOILERS = (loose, tight, oblique, snow, stickers, low_contrast, clip_art)
+SPOILERS = (loose, tight, oblique, snow, stickers, low_contrast, backlit, clip_art)
 
 
 def spoilt(signs, spoil, streets):
