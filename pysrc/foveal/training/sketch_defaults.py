@@ -27,8 +27,8 @@ class Setup(NamedTuple):
 
 
 FOR_MANY = {
-    "quick": Setup(Plan("doodle-small", 2, 100_000, 2_000_000), 32, 1 / 16, 0.05, 0.004, 0.1),
-    "standard": Setup(Plan("doodle", 4, 300_000, 10_000_000), 48, 1 / 20, 0.03, 0.003, 0.05),
+    "quick": Setup(Plan("doodle-small", 3, 100_000, 2_000_000), 32, 1 / 16, 0.05, 0.004, 0.1),
+    "standard": Setup(Plan("doodle", 5, 300_000, 10_000_000), 48, 1 / 20, 0.03, 0.003, 0.05),
     "best": Setup(Plan("doodle-large", 16, 1_000_000, 100_000_000), 48, 1 / 20, 0.02, 0.002, 0.05),
 }
 FOR_FEW = {
