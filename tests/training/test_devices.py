@@ -96,6 +96,7 @@ def as_accelerator(monkeypatch):
     monkeypatch.setattr(devices, "is_accelerator", lambda device: True)
     monkeypatch.setattr(devices, "room_for_data", lambda device: 1 << 30)
     monkeypatch.setattr(replay, "Recorder", Tape)
+    monkeypatch.setattr(blocks.ConvBlock, "_can_convolve", lambda *_: False)
     monkeypatch.setattr(blocks.ConvBlock, "_can_fuse", lambda *_: False)
     monkeypatch.setattr(graph, "FusedGraph", graph.TensorGraph)
     monkeypatch.setattr(_fused, "holds_values", lambda tensor: False)

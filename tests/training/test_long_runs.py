@@ -39,5 +39,9 @@ def test_scenes_are_taught_as_no_class_at_all(monkeypatch):
 def test_overlays_leave_most_of_the_middle_in_view():
     overlays = clutter.overlays(300, 32, seed=1)
     np.testing.assert_array_equal(overlays, clutter.overlays(300, 32, seed=1))
-    hidden = (overlays[:, 8:24, 8:24, 3] > 230).mean((1, 2))
+    middles = overlays[:, 8:24, 8:24]
+    # Backlight dims the middle evenly, which the normalisation of contrast undoes.
+    dimmed = (middles[..., :3] == 0).all(3) & (middles[..., 3] < 248)
+    hidden = ((middles[..., 3] > 230) & ~dimmed).mean((1, 2))
+    assert (dimmed & (middles[..., 3] > 230)).all((1, 2)).any()
     assert hidden.max() < 0.6 and 0.01 < hidden.mean() < 0.1
