@@ -63,8 +63,10 @@ def _packed(layer: Layer, channels: int, zero: int, multiple: int) -> tuple[Any,
     scales = np.pad(layer.scales, more).astype(np.float32)
     (aligned := _aligned(panels.size, np.int8))[:] = panels.ravel()
     packed = aligned, biases, scales, kernel, layer.stride, layer.padding, layer.pooled
-    count = _native.int8_transform(None, packed, weights.shape[3])
-    _native.int8_transform(transformed := _aligned(count, np.int16) if count else None, packed, weights.shape[3])
+    if not (count := _native.int8_transform(None, packed, weights.shape[3])):
+        return packed, None
+    transformed = _aligned(count, np.int16)
+    _native.int8_transform(transformed, packed, weights.shape[3])
     return packed, transformed
 
 

@@ -103,7 +103,7 @@ class ConvBlock(nn.Module):
         return self.mean / self.share, self.variance / self.share
 
     def _can_convolve(self, x: Tensor) -> bool:
-        """Hardware that multiplies bfloat16, under autocast, is faster still. So is torch on less than a 4×4 tile."""
+        """The kernel is for float32, so autocast is left to torch. So is a grid that would fill half a tile or less."""
         conv = self.conv
         fits = (conv.kernel_size, conv.stride, conv.padding) == ((3, 3), (1, 1), (1, 1)) and min(x.shape[2:]) > 2
         types = x.dtype == conv.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
