@@ -2,9 +2,9 @@
 
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 import torch
+from bare_onnx import on_one_thread
 
 from foveal.nn.descriptors import BLUR, Descriptors, keypoint_places
 from foveal.runtime.metadata import IR_VERSION
@@ -24,9 +24,7 @@ def in_onnx_runtime(pictures, grid, keypoint_size, blur):
     module = FromBytes(pictures.shape[1], grid, keypoint_size, blur=blur)
     model = to_onnx(module, {"x": (torch.tensor(pictures), {0: "N"})}, ("y", ["N", grid**2, module.width]))
     model.ir_version = IR_VERSION
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = on_one_thread(model.SerializeToString())
     return lambda: session.run(None, {"x": pictures})
 
 

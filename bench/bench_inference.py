@@ -8,10 +8,10 @@ import json
 import warnings
 
 import numpy as np
-import onnxruntime
 import plain_doodles
 import pytest
 import torch
+from bare_onnx import on_one_thread
 from onnxruntime import quantization
 from torch import nn
 
@@ -53,9 +53,7 @@ def peer(network, folder, int8=False):
     if int8:
         settings = {"per_channel": True, "reduce_range": True, "activation_type": quantization.QuantType.QUInt8}
         quantization.quantize_static(path, path, Calibration(x), **settings)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    session = on_one_thread(path)
     return lambda x: session.run(None, {"x": x})
 
 

@@ -7,9 +7,9 @@ recorded on another AMD EPYC; the benchmark does not build upstream.
 import json
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
+from bare_onnx import on_one_thread
 from msgspec.structs import replace
 from onnx import helper
 from PIL import Image
@@ -28,8 +28,7 @@ from foveal.training.mesh_onnx import mesh_graph
 from foveal.training.mesh_optimisers import Adam
 from foveal.training.mesh_recipe import MeshRecipe
 
-# Upstream is not built here. This is its recorded time for about 100,000 nodes, on a processor of the same family.
-UPSTREAM_BUILD_SECONDS = {"upstream, as recorded": 0.079}
+UPSTREAM_BUILD_SECONDS = {"upstream, as recorded": 0.079}  # for about 100,000 nodes
 
 
 @pytest.fixture(scope="module")
@@ -62,9 +61,7 @@ def race_frame(race, work, contender, model, image, camera, target, pixel_format
         return
     graph = mesh_graph(model.engine, model.spec.degree, "out")
     content = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(content.SerializeToString(), options)
+    session = on_one_thread(content.SerializeToString())
     feeds = {"features": features, "neighbours": neighbours}
     race(work, contender, lambda: session.run(None, feeds), target=target, items=len(features))
 

@@ -30,16 +30,14 @@ def command(*arguments: str) -> str:
 
 def single_call(name: str, picture: str) -> str:
     # Imported last, since a child's peak memory counts that of the parent that it was forked from.
-    import onnxruntime
+    from bare_onnx import on_one_thread
 
     import foveal
     from foveal.data.pixels import as_pixels
 
     foveal.set_threads(1)
     model = foveal.load(name, "cpu")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    bare = onnxruntime.InferenceSession(model.session.content, options, ["CPUExecutionProvider"])
+    bare = on_one_thread(model.session.content)
     if model.kind == "sketch":
         sample, feeds = DRAWING, model.input.feeds(foveal.Drawings.from_strokes([DRAWING]))
     else:
