@@ -23,43 +23,9 @@ from contextlib import suppress
 from pathlib import Path
 
 DATA = Path(os.environ["FOVEAL_DATA"])
+CHILD = Path(__file__).with_name("scale_child.py")
 COPIES = (2, 5, 10)
 SMALLEST = {"drawings": "{model: doodle-small, size: 16, batch_size: 2048}", "pictures": "{model: small, size: 8}"}
-
-# The loop saves before its first step, and then whenever SAVE_EVERY has passed. Each save leaves a mark.
-CHILD = """
-import json, os, sys, time, types
-from foveal.cli import main
-from foveal.training import loop, pipeline, run
-
-DRAWN_FIRST, WARM_SECONDS, STEADY_SECONDS = 200_000, 1, 5
-
-def clock():
-    return {"wall": time.monotonic(), "cpu": sum(os.times()[:4])}
-
-def save(folder, checkpoint, save=run.save):
-    save(folder, checkpoint)
-    progress = checkpoint.progress
-    samples = progress.step * progress.recipe["batch_size"]
-    marks.append(clock() | {"samples": samples, "seconds": progress.seconds, "waiting": progress.waiting})
-    loop.SAVE_EVERY = {2: 1e9, 3: WARM_SECONDS}.get(len(marks), STEADY_SECONDS)
-    if len(marks) == (2 if mode == "start" else 5):
-        print(json.dumps(marks), flush=True)
-        os._exit(0)
-
-def step(stepper, batch, number, step=loop.Stepper.__call__):
-    if len(marks) > 2:
-        step(stepper, batch, number)
-    elif (number + 1) * len(batch.target) >= DRAWN_FIRST:
-        loop.SAVE_EVERY = 0
-
-marks, mode = [clock()], sys.argv.pop(1)
-if mode != "whole":
-    run.save, loop.Stepper.__call__ = save, step
-if mode == "busy":
-    loop.time = types.SimpleNamespace(monotonic=time.process_time)
-main()
-"""
 
 
 def add_drawings(folder: Path, copy: int) -> None:
@@ -98,7 +64,7 @@ def train(data: Path, mode: str, *options: object) -> tuple[list[dict[str, float
     arguments = [mode, "train", data, "--out", data.with_name("run"), "--overwrite", "--device", "cpu", *options]
     environment = os.environ | {"FOVEAL_CACHE": str(data.with_name("cache"))}
     environment |= {"FOVEAL_THREADS": "1"} if mode == "busy" else {}
-    command, launched, peak = [sys.executable, "-c", CHILD, *map(str, arguments)], time.monotonic(), 0
+    command, launched, peak = [sys.executable, CHILD, *map(str, arguments)], time.monotonic(), 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
         while child.poll() is None:
             peak = max(peak, private_bytes(child.pid))
@@ -133,7 +99,7 @@ def whole_run(data: Path) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--busy", action="store_true")
     parser.add_argument("--whole", action="store_true")
