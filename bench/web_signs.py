@@ -2,8 +2,8 @@
 
     python bench/web_signs.py MODEL [test]
 
-The signs are the validation tracks of a run with seed 0, or else the test split. They are spoilt with OpenCV and
-pieces of CamVid, so none of this is the code or the data that training uses.
+The signs are the validation tracks of a run with the model's seed, or else the test split. They are spoilt with OpenCV
+and pieces of CamVid, so none of this is the code or the data that training uses.
 """
 
 import os
@@ -15,7 +15,6 @@ import numpy as np
 
 import foveal
 from foveal.data import formats
-from foveal.data.dataset import ReadOptions
 from foveal.data.splits import with_validation
 
 DATA = Path(os.environ["FOVEAL_DATA"])
@@ -23,7 +22,7 @@ SIDE = 96  # at which the spoiling is done
 
 
 def street_crops(split, count, rng):
-    """Squares of 24 to 240 pixels from anywhere in CamVid's frames. The few that hold a real sign count against us."""
+    """Squares of 24 to 240 pixels from anywhere in CamVid's frames. The few that hold a real sign count as errors."""
     frames = [cv2.imread(str(path))[..., ::-1] for path in sorted((DATA / "camvid" / split).glob("image*"))]
     for _ in range(count):
         frame, side = frames[rng.integers(len(frames))], round(24 * 10 ** rng.random())
@@ -111,7 +110,7 @@ def spoilt(signs, spoil, streets):
 
 def main(name, split="validation"):
     model = foveal.load(name)
-    chosen = with_validation(formats.read(DATA / "gtsrb", ReadOptions()), None, 0).splits[split]
+    chosen = with_validation(formats.read(DATA / "gtsrb"), None, model.info.training["seed"]).splits[split]
     signs, labels = [chosen.samples.picture(row) for row in chosen.rows.tolist()], chosen.labels[chosen.rows]
     streets = list(street_crops({"test": "testing"}.get(split, split), 3000, np.random.default_rng(0)))
 
