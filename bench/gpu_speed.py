@@ -25,7 +25,6 @@ from torch.utils.data import DataLoader, RandomSampler
 
 from foveal import Drawings
 from foveal.data import formats
-from foveal.data.dataset import ReadOptions
 from foveal.data.pictures import rgb_at
 from foveal.nn.pixels import Features
 from foveal.training import devices, feeding, loop, pipeline, replay, steps
@@ -161,7 +160,7 @@ def steps_per_second(taking, device):
 
 def race(name, device):
     is_real = (ROOT / name).exists()
-    dataset = formats.read(ROOT / name if is_real else noise(name), ReadOptions())
+    dataset = formats.read(ROOT / name if is_real else noise(name))
     contenders = {"foveal": foveal_steps, "foveal without CUDA graphs": launched_steps}
     if dataset.kind != "mesh":
         contenders |= {"foveal fed by the CPU": streamed_steps, "DataLoader": loader_steps, "kornia": kornia_steps}

@@ -17,9 +17,9 @@ SUBPIXEL_BITS = 4
 BFLOAT16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))  # emulated, it is slower
 
 
-def draw(drawing: list[list[list[int]]], size: int = SIZE) -> np.ndarray:
-    canvas = np.zeros((size, size), np.uint8)
-    scale = size / 304 * 2**SUBPIXEL_BITS
+def draw(drawing: list[list[list[int]]]) -> np.ndarray:
+    canvas = np.zeros((SIZE, SIZE), np.uint8)
+    scale = SIZE / 304 * 2**SUBPIXEL_BITS
     strokes = [np.array(stroke[:2]).T for stroke in drawing]
     shift = (256 - np.max([stroke.max(0) for stroke in strokes], 0)) / 2 + 24
     lines = [((stroke + shift) * scale).astype(np.int32) for stroke in strokes]

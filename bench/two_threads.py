@@ -1,4 +1,7 @@
-"""What a second thread gains on large batches, beside what two separate processes gain on this machine."""
+"""What a second thread gains on large batches, beside what two separate processes gain on the same machine.
+
+The target is 1.7 times one thread's speed, or nine tenths of the two processes'.
+"""
 
 import multiprocessing
 import time

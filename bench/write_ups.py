@@ -1,7 +1,8 @@
 """The write-ups' models, and the sign write-up's ablations, as the tables of docs/write-ups.md.
 
 Usage: python bench/write_ups.py RUNS [NAME ...], with the data under FOVEAL_DATA. A NAME is a model or `ablations`,
-and by default it makes them all. Each run gets a folder under RUNS, where an interrupted one goes on.
+and by default it makes them all. Each run gets a folder under RUNS, where an interrupted one goes on. The
+seconds then leave out what was done before.
 """
 
 import os
@@ -14,7 +15,6 @@ import numpy as np
 
 import foveal
 from foveal.data import formats
-from foveal.data.dataset import ReadOptions
 from foveal.data.pictures import rgb_at
 from foveal.data.splits import with_validation
 from foveal.nn import published_signs, registry
@@ -79,7 +79,7 @@ def ablations(runs: Path) -> None:
     registry.register(
         "sermanet-ss-no-dropout", "picture", partial(published_signs.single_scale, dropout=0), settings=settings
     )
-    splits = with_validation(formats.read(DATA / "gtsrb", ReadOptions()), None, seed=0, share=0.15).splits
+    splits = with_validation(formats.read(DATA / "gtsrb"), None, seed=0, share=0.15).splits
     train, held_out = splits["train"], splits["validation"]
     colour = rgb_at(train.samples, 32)
     grey = colour.mean(3, np.float32).round().astype(np.uint8)
