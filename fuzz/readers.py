@@ -17,6 +17,7 @@ import atheris
 from PIL import Image
 
 from foveal.data import archives, formats, frames, pickles, pixels, tfrecord
+from foveal.data.dataset import ReadOptions
 from foveal.data.sketches import files, numpy_files, svg
 from foveal.errors import FovealError
 from foveal.mesh import camera, config, model_yaml
@@ -51,7 +52,7 @@ def fuzz_json(data):
 def fuzz_table(data):
     saved("a.png", b"")
     path = saved("a.csv", data)
-    drawings(path) if b"drawing" in data else formats.read(path, formats.ReadOptions(kind="picture"))
+    drawings(path) if b"drawing" in data else formats.read(path, ReadOptions(kind="picture"))
 
 
 @target("foveal.data.sketches.svg", "svgelements.svgelements")
@@ -110,6 +111,8 @@ def fuzz_yaml(data):
 
 def instrument(modules):
     """Only these, because instrumenting all that is imported takes longer than a short run."""
+    if missing := set(modules) - set(sys.modules):
+        sys.exit(f"cannot instrument what is not imported: {', '.join(sorted(missing))}")
     for name, module in list(sys.modules.items()):
         if any(f"{name}.".startswith(f"{wanted}.") for wanted in modules):
             owners = [module, *(value for value in vars(module).values() if isinstance(value, type))]
