@@ -53,6 +53,17 @@ def real_data():
     return find
 
 
+@pytest.fixture(scope="session")
+def golden(real_data):
+    """Reads a record of upstream's Visual Mesh engine: what it was given, and the arrays that it gave."""
+
+    def read(name):
+        folder = real_data("visualmesh/golden")
+        return json.loads((folder / f"{name}.json").read_text()), np.load(folder / f"{name}.npz")
+
+    return read
+
+
 @pytest.fixture(scope="module", params=kernels.instruction_sets())
 def isa(request):
     """Runs a test once on each instruction set that this processor has."""

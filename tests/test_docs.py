@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from command_line import command
 from markdown_it import MarkdownIt
 from PIL import Image, ImageDraw
 
@@ -136,7 +136,7 @@ class Desk:
             if words[:2] == ["foveal", "serve"]:
                 self.address = self.stack.enter_context(self.fixture("serving")(*arguments[1:]))
             elif program == "foveal":
-                result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+                result = command(*arguments)
                 assert result.exit_code == 0 and result.stdout, f"{line}\n{result.output}"
             else:
                 assert program == "curl", f"{line} is neither run nor in NOT_RUN"
@@ -193,9 +193,9 @@ def test_snippets_run(page, desk):
             getattr(desk, block.info)(block.content)
 
 
-@pytest.mark.parametrize("command", ["", *main.commands])
-def test_help_examples_run(command, desk):
-    examples = re.findall(r"^ {4}(foveal .*)", CliRunner().invoke(main, [*command.split(), "--help"]).stdout, re.M)
+@pytest.mark.parametrize("name", ["", *main.commands])
+def test_help_examples_run(name, desk):
+    examples = re.findall(r"^ {4}(foveal .*)", command(*name.split(), "--help").stdout, re.M)
     assert examples
     desk.sh("\n".join(examples))
 
@@ -210,7 +210,7 @@ def test_the_prose_names_real_commands_options_and_files(page):
             continue
         if match := re.match(r"foveal (\w+)|--\w", token.content):
             commands = [main.commands[match[1]]] if match[1] else main.commands.values()
-            options = {name for command in commands for option in command.params for name in option.opts}
+            options = {name for each in commands for option in each.params for name in option.opts}
             assert set(re.findall(r"--[\w-]+", token.content)) <= options | {"--help"}, token.content
         if match := re.match(r"make ([a-z][\w-]*)", token.content):
             assert match[1] in targets

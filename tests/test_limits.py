@@ -12,6 +12,7 @@ import zlib
 import numpy as np
 import pytest
 import yaml
+from ball_frames import LENS
 from PIL import Image
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
@@ -27,14 +28,6 @@ for arguments in json.load(sys.stdin):
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 LAYER = {"weights": [[0]] * 28, "biases": [0], "activation": "softmax"}
-LENS = {
-    "projection": "EQUISOLID",
-    "focal_length": 9,
-    "centre": [0, 0],
-    "k": [0, 0],
-    "fov": 2,
-    "Hoc": np.eye(4).tolist(),
-}
 
 
 def png(side):
@@ -117,7 +110,7 @@ def test_input_past_a_limit_is_refused_in_little_memory(doodle_run, tmp_path):
     for name, (content, _) in cases.items():
         content(tmp_path / name) if callable(content) else (tmp_path / name).write_bytes(content)
     Image.new("RGB", (16, 16)).save(tmp_path / "frame.png")
-    (tmp_path / "lens.yaml").write_text(yaml.dump(LENS | {"Hoc": (np.eye(4) + np.eye(4, k=1) * [0, 0, 0, 1]).tolist()}))
+    (tmp_path / "lens.yaml").write_text(yaml.dump(LENS))
     commands = [
         *(["predict", str(doodle_run.path), name] for name in DRAWINGS),
         *(["eval", str(doodle_run.path), name] for name in DATA),

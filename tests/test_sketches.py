@@ -8,12 +8,11 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from click.testing import CliRunner
+from command_line import command
 from PIL import Image, ImageDraw
 
 import foveal
 from foveal import Drawings, FovealError, kernels
-from foveal.cli import main
 from foveal.data import formats
 from foveal.data.pictures import PictureArray
 from foveal.runtime.sketches import SketchInput
@@ -40,10 +39,6 @@ def picture(strokes, pen=5, zoom=2.0, canvas=(512, 512), corner=40, mode="RGB", 
     for stroke in strokes:
         ImageDraw.Draw(image).line(((np.array(stroke).T - 195) * zoom + corner).ravel().tolist(), ink, pen, "curve")
     return image
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,10 @@
 """Downloads, against a server on loopback."""
 
 import pytest
-from click.testing import CliRunner
+from command_line import command
 
 import foveal
 from foveal import FovealError
-from foveal.cli import main
 from foveal.data import formats
 
 WORDS = ["cat", "The Eiffel Tower", "t-shirt"]
@@ -38,7 +37,7 @@ def published(mirror, write_doodles, tmp_path, monkeypatch):
     ],
 )
 def test_each_set_arrives_ready_to_read_with_its_terms(tmp_path, name, found, terms):
-    result = CliRunner().invoke(main, ["download", name], catch_exceptions=False)
+    result = command("download", name)
     assert result.stdout == f"{name}\n" and terms in result.stderr
     assert found in str(formats.read(name)) and terms in (tmp_path / name / "TERMS.txt").read_text()
     assert [path.name for path in tmp_path.iterdir()] == [name]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from tiny_files import write_files
 
 from foveal import FovealError
 from foveal.data.dataset import ReadOptions
@@ -18,13 +19,6 @@ from foveal.data.pictures import rgb_at
 FILES = {"cat/a b.png": "cat", "cat/c.PNG": "cat", "chèvre/d.bmp": "chèvre"}
 
 
-def write(root, files):
-    for name in files:
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (4, 4), (200, 30, len(name))).save(root / name)
-    return root
-
-
 def listing(dataset, split="train"):
     split = dataset.splits[split]
     names = ["/".join(Path(split.samples.name(row)).parts[-2:]) for row in split.rows]
@@ -32,15 +26,17 @@ def listing(dataset, split="train"):
 
 
 def test_litter_and_notes_beside_class_folders_change_nothing(tmp_path):
-    write(tmp_path / "download/pets", FILES)
+    write_files(tmp_path / "download/pets", *FILES)
     for litter in ("README.txt", "pets/.DS_Store", "pets/cat/Thumbs.db", "pets/cat/._c.PNG", "pets/cat/notes.txt"):
         (tmp_path / "download" / litter).write_text("litter")
-    write(tmp_path / "download/__MACOSX", ["pets/x.png"])
+    write_files(tmp_path / "download/__MACOSX", "pets/x.png")
     assert listing(read(tmp_path)) == FILES
 
 
 def test_split_folders_are_matched_by_name_whatever_they_lack(tmp_path):
-    write(tmp_path, ["Training/2/a.png", "Training/10/a.png", "Training/3/a.png", "val/00010/b.png", "TEST/3/c.png"])
+    write_files(
+        tmp_path, "Training/2/a.png", "Training/10/a.png", "Training/3/a.png", "val/00010/b.png", "TEST/3/c.png"
+    )
     (tmp_path / "val/2").mkdir()
     dataset = read(tmp_path)
     assert dataset.classes.ids == (2, 3, 10)
@@ -48,32 +44,32 @@ def test_split_folders_are_matched_by_name_whatever_they_lack(tmp_path):
 
 
 def test_a_class_may_be_called_train(tmp_path):
-    assert read(write(tmp_path, ["train/a.png", "car/a.png"])).classes.labels == ("car", "train")
+    assert read(write_files(tmp_path, "train/a.png", "car/a.png")).classes.labels == ("car", "train")
 
 
 def test_an_unlabelled_test_folder_is_left_out(tmp_path):
-    dataset = read(write(tmp_path, ["train/cat/a.png", "train/dog/a.png", "test/x.png"]))
+    dataset = read(write_files(tmp_path, "train/cat/a.png", "train/dog/a.png", "test/x.png"))
     assert (dataset.classes.labels, list(dataset.splits)) == (("cat", "dog"), ["train"])
 
 
 def test_a_class_that_training_lacks_is_named(tmp_path):
     with pytest.raises(FovealError, match="no class 'owl'"):
-        read(write(tmp_path, ["train/cat/a.png", "train/dog/a.png", "test/owl/a.png"]))
+        read(write_files(tmp_path, "train/cat/a.png", "train/dog/a.png", "test/owl/a.png"))
 
 
 def test_classes_can_be_chosen(tmp_path):
-    dataset = read(write(tmp_path, [*FILES, "dog/e.png"]), ReadOptions(classes=("DOG", "chèvre")))
+    dataset = read(write_files(tmp_path, *FILES, "dog/e.png"), ReadOptions(classes=("DOG", "chèvre")))
     assert listing(dataset) == {"chèvre/d.bmp": "chèvre", "dog/e.png": "dog"}
 
 
 def test_a_link_to_its_own_parent_is_refused(tmp_path):
-    (write(tmp_path, FILES) / "cat/loop").symlink_to(tmp_path)
+    (write_files(tmp_path, *FILES) / "cat/loop").symlink_to(tmp_path)
     with pytest.raises(FovealError, match="loop: it is a link"):
         read(tmp_path)
 
 
 def test_unreadable_pictures_are_all_named_and_none_dropped(tmp_path):
-    write(tmp_path, FILES)
+    write_files(tmp_path, *FILES)
     (tmp_path / "cat/empty.jpg").touch()
     (tmp_path / "cat/phone.heic").write_bytes(b"ftypheic")
     with pytest.raises(FovealError, match=r"(?s)2 of the pictures.*empty.jpg.*phone.heic"):
@@ -95,7 +91,7 @@ TABLES = {
 
 @pytest.mark.parametrize("text", TABLES.values(), ids=TABLES)
 def test_tables_as_people_save_them(tmp_path, text):
-    (write(tmp_path, FILES) / "labels.csv").write_bytes(text.encode())
+    (write_files(tmp_path, *FILES) / "labels.csv").write_bytes(text.encode())
     for data in (tmp_path, tmp_path / "labels.csv"):
         dataset = read(data)
         assert (dataset.format, listing(dataset)) == ("table of pictures", FILES)
@@ -103,7 +99,7 @@ def test_tables_as_people_save_them(tmp_path, text):
 
 def test_a_table_can_give_splits_and_groups(tmp_path):
     text = "path,label,split,group\ncat/a b.png,x,train,1\nchèvre/d.bmp,y,Train,2\ncat/c.PNG,y,test,3\n"
-    (write(tmp_path, FILES) / "labels.csv").write_text(text)
+    (write_files(tmp_path, *FILES) / "labels.csv").write_text(text)
     dataset = read(tmp_path)
     assert (listing(dataset, "test"), list(dataset.splits["train"].groups)) == ({"cat/c.PNG": "y"}, ["1", "2"])
 
@@ -123,25 +119,25 @@ def test_a_table_can_give_splits_and_groups(tmp_path):
     ],
 )
 def test_a_bad_table_is_named_with_its_cause(tmp_path, content, message):
-    (write(tmp_path, FILES) / "labels.csv").write_bytes(content)
+    (write_files(tmp_path, *FILES) / "labels.csv").write_bytes(content)
     with pytest.raises(FovealError, match=f"labels.csv.*{message}"):
         read(tmp_path / "labels.csv")
 
 
 @pytest.mark.parametrize("format", ["zip", "gztar"])
 def test_an_archive_reads_as_its_folder(tmp_path, format):
-    write(tmp_path / "in/pets", FILES)
+    write_files(tmp_path / "in/pets", *FILES)
     assert listing(read(shutil.make_archive(tmp_path / "pets", format, tmp_path / "in"))) == FILES
 
 
 def test_an_archive_leads_to_no_other_file(tmp_path):
-    outside = write(tmp_path, ["secret.png"]) / "secret.png"
+    outside = write_files(tmp_path, "secret.png") / "secret.png"
     with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
         archive.writestr("labels.csv", f"path,label\n{outside},cat\n")
     with pytest.raises(FovealError, match="outside the archive"):
         read(tmp_path / "table.zip")
 
-    (write(tmp_path / "pets", FILES) / "cat/link.png").symlink_to(outside)
+    (write_files(tmp_path / "pets", *FILES) / "cat/link.png").symlink_to(outside)
     assert listing(read(shutil.make_archive(tmp_path / "pets", "tar", tmp_path / "pets"))) == FILES
     with tarfile.open(tmp_path / "escape.tar", "w") as archive:
         archive.addfile(tarfile.TarInfo("../../escaped.png"), io.BytesIO())
@@ -161,7 +157,7 @@ def test_a_bomb_or_a_broken_archive_is_refused(tmp_path):
 
 
 def test_arrays_paths_and_lists_give_the_same_pixels(tmp_path):
-    paths = [write(tmp_path, FILES) / name for name in FILES]
+    paths = [write_files(tmp_path, *FILES) / name for name in FILES]
     pictures = [Image.open(path) for path in paths]
     for images in (paths, np.array(paths, str), pictures, np.stack(pictures)):
         dataset = read((images, np.array([10.0, 2, 10])))

@@ -10,12 +10,11 @@ import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
-from PIL import Image
+from command_line import command
+from tiny_files import write_files
 
 import foveal
 from foveal import FovealError
-from foveal.cli import main
 from foveal.data.formats import read
 from foveal.data.pickles import load_arrays
 from foveal.data.pixels import read_picture
@@ -23,33 +22,19 @@ from foveal.saving import write_atomically
 from foveal.training.recipe import Choices, Recipe
 from foveal.yaml_files import convert, parse_yaml
 
-SVG = '<svg xmlns="http://www.w3.org/2000/svg"><path stroke="black" d="M0 0L9 9"/></svg>'
-
-
-def write(root, *names):
-    for name in names:
-        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix in (".png", ".ppm"):
-            Image.new("RGB", (4, 4), (200, 30, len(name))).save(path)
-        elif path.suffix == ".npy":
-            np.save(path, np.ones((1, 784), np.uint8))
-        else:
-            path.write_text({".svg": SVG, ".ndjson": "[[[0,9],[0,9]]]"}.get(path.suffix, "{}"))
-    return root
-
 
 @pytest.mark.parametrize("names", [("seg_train", "seg_test"), ("Training Set", "Test Set"), ("train2017", "test2017")])
 def test_split_folders_may_share_the_rest_of_their_names(tmp_path, names):
-    dataset = read(write(tmp_path, *(f"{split}/{label}/a.png" for split in names for label in ("cat", "dog"))))
+    dataset = read(write_files(tmp_path, *(f"{split}/{label}/a.png" for split in names for label in ("cat", "dog"))))
     assert (dataset.classes.labels, list(dataset.splits)) == (("cat", "dog"), ["train", "test"])
 
 
 def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
-    assert len(read(write(tmp_path, "train station/a.png", "test tube/a.png")).classes) == 2
+    assert len(read(write_files(tmp_path, "train station/a.png", "test tube/a.png")).classes) == 2
 
 
 def test_notes_on_each_picture_and_stray_tables_change_nothing(tmp_path, capsys):
-    write(tmp_path, "cat/a.png", "cat/a.json", "dog/b.png", "dog/b.png.json")
+    write_files(tmp_path, "cat/a.png", "cat/a.json", "dog/b.png", "dog/b.png.json")
     (tmp_path / "credits.csv").write_bytes("Photos;Renée\n".encode("cp1252"))
     assert (str(read(tmp_path)), capsys.readouterr().err) == ("class folders: 2 classes; 2 samples", "")
 
@@ -66,12 +51,12 @@ def test_notes_on_each_picture_and_stray_tables_change_nothing(tmp_path, capsys)
     ],
 )
 def test_nothing_is_left_out_or_guessed_at_in_silence(tmp_path, capsys, names, warning):
-    read(write(tmp_path, *names))
+    read(write_files(tmp_path, *names))
     assert warning in capsys.readouterr().err
 
 
 def test_signs_whose_table_is_lost_are_reported(tmp_path, capsys):
-    write(tmp_path, "00000/00000_00000.ppm", "00001/00000_00000.ppm")
+    write_files(tmp_path, "00000/00000_00000.ppm", "00001/00000_00000.ppm")
     (tmp_path / "00000/GT-00000.csv").write_text("Filename;Roi.X1;ClassId\n00000_00000.ppm;1;0\n")
     read(tmp_path)
     assert "no GT table lists, such as 00001/00000_00000.ppm" in capsys.readouterr().err
@@ -81,12 +66,14 @@ def test_signs_whose_table_is_lost_are_reported(tmp_path, capsys):
     ("heading", "labels", "warning"), [("Split", ("cat", "dog"), "no label column"), ("breed", ("x", "y"), "'breed'")]
 )
 def test_a_second_column_is_not_silently_taken_for_labels(tmp_path, capsys, heading, labels, warning):
-    (write(tmp_path, "cat/a.png", "dog/b.png") / "list.csv").write_text(f"path,{heading}\ncat/a.png,x\ndog/b.png,y\n")
+    write_files(tmp_path, "cat/a.png", "dog/b.png")
+    (tmp_path / "list.csv").write_text(f"path,{heading}\ncat/a.png,x\ndog/b.png,y\n")
     assert read(tmp_path).classes.labels == labels and warning in capsys.readouterr().err
 
 
 def test_a_table_in_utf16_reads_alike_and_another_encoding_is_placed(tmp_path):
-    table, text = write(tmp_path, "a.png", "b.png") / "labels.csv", "path\tlabel\r\na.png\tcat\r\nb.png\tchèvre\r\n"
+    table = write_files(tmp_path, "a.png", "b.png") / "labels.csv"
+    text = "path\tlabel\r\na.png\tcat\r\nb.png\tchèvre\r\n"
     table.write_bytes(text.encode("utf-16"))
     assert read(tmp_path).classes.labels == ("cat", "chèvre")
     table.write_bytes(text.encode("cp1252"))
@@ -96,7 +83,7 @@ def test_a_table_in_utf16_reads_alike_and_another_encoding_is_placed(tmp_path):
 
 @pytest.mark.parametrize("format", ["zip", "tar", "gztar", "bztar", "xztar"])
 def test_a_cut_or_damaged_archive_never_gives_fewer_samples(tmp_path, format):
-    pets = write(tmp_path / "pets", "cat/a.png", "cat/b.png", "dog/c.png")
+    pets = write_files(tmp_path / "pets", "cat/a.png", "cat/b.png", "dog/c.png")
     path = tmp_path / shutil.make_archive(tmp_path / "pets", format, pets)
     whole = path.read_bytes()
     for place in range(0, len(whole), 512 if format == "tar" else 29):
@@ -148,8 +135,8 @@ def test_names_that_are_not_utf8_reach_the_model_and_its_report(shapes, write_fo
 
 
 def test_predict_goes_on_past_a_folder_that_it_cannot_list(shape_run, tmp_path):
-    (write(tmp_path, "a/1.png", "c/2.png") / "b").symlink_to(tmp_path)
-    result = CliRunner().invoke(main, ["predict", str(shape_run.path), str(tmp_path), "--json"])
+    (write_files(tmp_path, "a/1.png", "c/2.png") / "b").symlink_to(tmp_path)
+    result = command("predict", shape_run.path, tmp_path, "--json")
     assert [json.loads(line)["input"][-5:] for line in result.stdout.splitlines()] == ["1.png", "2.png"]
     assert result.exit_code == 1 and f"{tmp_path / 'b'}: it is a link" in result.stderr
 
@@ -171,20 +158,20 @@ def test_a_stray_tfrecord_does_not_make_mesh_data(shapes, write_folders, write_d
         assert str(read(data)) == clean and "ignoring TFRecords such as train.tfrecord" in capsys.readouterr().err
 
 
-def test_a_table_with_unknown_headings_is_not_passed_over_in_silence(tmp_path, caplog):
-    write(tmp_path, "day1/a.png", "day2/b.png")
+def test_a_table_with_unknown_headings_is_not_passed_over_in_silence(tmp_path, capsys):
+    write_files(tmp_path, "day1/a.png", "day2/b.png")
     (tmp_path / "labels.csv").write_text("filename,sign,photographer\nday1/a.png,stop,x\nday2/b.png,yield,x\n")
     read(tmp_path)
-    assert "labels.csv: ignoring it" in caplog.text
+    assert "labels.csv: ignoring it" in capsys.readouterr().err
     (tmp_path / "labels.csv").write_text("image_id,label,photographer\na,stop,x\nb,yield,x\n")
     assert read(tmp_path).classes.labels == ("stop", "yield")
 
 
-def test_records_may_call_their_word_a_label_and_twin_spellings_are_pointed_out(tmp_path, caplog):
+def test_records_may_call_their_word_a_label_and_twin_spellings_are_pointed_out(tmp_path, capsys):
     lines = [json.dumps({"label": word, "drawing": [[[0, 9], [0, 9]]]}) for word in ("Cat", "cat", "dog")]
     (path := tmp_path / "mine.ndjson").write_text("\n".join(lines))
     assert read(path).classes.labels == ("Cat", "cat", "dog")
-    assert "'Cat' and 'cat' are two classes" in caplog.text
+    assert "'Cat' and 'cat' are two classes" in capsys.readouterr().err
 
 
 def test_one_colour_picture_is_not_taken_for_many_bitmaps(tmp_path):
@@ -196,7 +183,7 @@ def test_one_colour_picture_is_not_taken_for_many_bitmaps(tmp_path):
 def test_class_numbers_in_yaml_are_decimal(tmp_path):
     settings = parse_yaml(b"data: {classes: [00014, 00018, 0]}", "config")
     options = convert(settings, Choices, "config").data
-    data = read(write(tmp_path, *(f"{number:05}/a.png" for number in (0, 12, 14, 18))), options)
+    data = read(write_files(tmp_path, *(f"{number:05}/a.png" for number in (0, 12, 14, 18))), options)
     assert data.classes.numbers == (0, 14, 18)
 
 

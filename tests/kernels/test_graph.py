@@ -1,7 +1,5 @@
 """The graph layers against upstream's engine and torch's autograd."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -37,12 +35,12 @@ def published(real_data):
     return {name: Network(read_model_yaml(real_data("visualmesh") / name, intersections=6).layers, 6) for name in names}
 
 
-def test_published_networks_give_the_golden_probabilities(real_data, published, isa):
+def test_published_networks_give_the_golden_probabilities(real_data, golden, published, isa):
     paths = list(real_data("visualmesh/golden").glob("frame_*.json"))
     assert len(paths) == 10
     for path in paths:
-        name, expected = json.loads(path.read_text())["network"], np.load(path.with_suffix(".npz"))
-        probabilities = published[name](np.vstack([expected["rgb"], [-1, -1, -1]]), expected["neighbours"])
+        about, expected = golden(path.stem)
+        probabilities = published[about["network"]](np.vstack([expected["rgb"], [-1, -1, -1]]), expected["neighbours"])
         assert np.abs(probabilities - expected["probabilities"]).max() < 1e-4
 
 

@@ -1,7 +1,6 @@
 """Lookup and sampling against upstream's engine, SciPy and plain NumPy."""
 
 import colorsys
-import json
 
 import numpy as np
 import pytest
@@ -19,12 +18,9 @@ rng = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("name", FRAMES)
-def test_lookup_and_samples_equal_the_goldens(real_data, isa, name):
+def test_lookup_and_samples_equal_the_goldens(real_data, golden, isa, name):
     root = real_data("visualmesh")
-    about, expected = (
-        json.loads((root / f"golden/frame_{name}.json").read_text()),
-        np.load(root / f"golden/frame_{name}.npz"),
-    )
+    about, expected = golden(f"frame_{name}")
     height = about["mesh"].pop("height")
     mesh, camera = MeshSpec(**about["mesh"]).build(height), Camera(about["lens"], about["Hoc"])
     view = Viewfinder().look(mesh, camera.lens.values((about["width"], about["height"])), camera.Hoc)

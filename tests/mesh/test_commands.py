@@ -10,19 +10,18 @@ import onnxruntime
 import pytest
 import yaml
 from ball_frames import CLASSES, CLASSIFICATION, LENS, PROJECTION, SEEKER, write_config, write_data
-from click.testing import CliRunner
+from command_line import command
 from PIL import Image
 
 import foveal
 from foveal import FovealError
-from foveal.cli import main
 from foveal.kernels.mesh import sample
 from foveal.mesh import Camera
 from foveal.training import mesh as mesh_task
 
 
 def run(*arguments, fails=False):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    result = command(*arguments)
     assert result.exit_code == fails, result.output
     return result
 
@@ -239,12 +238,9 @@ def test_frames_too_many_for_the_cache_train_the_same(data, tmp_path, monkeypatc
 @pytest.mark.parametrize(
     "name", ["00", "00_webots", "01", "01_lab", "05_equidistant_distorted", "09", "28", "labelled"]
 )
-def test_published_networks_match_upstream_end_to_end(real_data, name):
+def test_published_networks_match_upstream_end_to_end(real_data, golden, name):
     root = real_data("visualmesh")
-    about, expected = (
-        json.loads((root / f"golden/frame_{name}.json").read_text()),
-        np.load(root / f"golden/frame_{name}.npz"),
-    )
+    about, expected = golden(f"frame_{name}")
     model = foveal.load(
         root / about["network"], **{key: about["mesh"][key] for key in ("intersections", "max_distance")}
     )

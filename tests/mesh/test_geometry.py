@@ -1,7 +1,5 @@
 """Meshes and lenses against the output of upstream's engine."""
 
-import json
-
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -13,14 +11,9 @@ from foveal.mesh.geometry import MODELS
 BALL = MeshSpec(radius=0.1, max_distance=3)
 
 
-def golden(real_data, name):
-    folder = real_data("visualmesh/golden")
-    return json.loads((folder / f"{name}.json").read_text()), np.load(folder / f"{name}.npz")
-
-
 @pytest.fixture(params=[f"mesh_{model.lower()}_{shape}" for model in MODELS for shape in ("sphere", "circle")])
-def golden_mesh(request, real_data):
-    settings, arrays = golden(real_data, request.param)
+def golden_mesh(request, golden):
+    settings, arrays = golden(request.param)
     height, _ = settings.pop("height"), settings.pop("nodes")
     return MeshSpec(**settings), height, arrays
 
@@ -74,8 +67,8 @@ def test_a_low_camera_is_refused():
 
 @pytest.mark.parametrize("projection", ["rectilinear", "equidistant", "equisolid"])
 @pytest.mark.parametrize("kind", ["ideal", "distorted"])
-def test_lenses_equal_the_goldens(real_data, isa, projection, kind):
-    settings, expected = golden(real_data, f"lens_{projection}_{kind}")
+def test_lenses_equal_the_goldens(golden, isa, projection, kind):
+    settings, expected = golden(f"lens_{projection}_{kind}")
     size = settings.pop("width"), settings.pop("height")
     lens = Lens(**settings)
     np.testing.assert_allclose(lens.project(expected["rays_in"], size), expected["pixels_out"], rtol=1e-5, atol=1e-3)

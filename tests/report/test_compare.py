@@ -3,17 +3,12 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from click.testing import CliRunner
+from command_line import command
 from PIL import Image
 from scipy.stats import binomtest
 
 import foveal
 from foveal import FovealError
-from foveal.cli import main
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, ["compare", *map(str, arguments)], catch_exceptions=False)
 
 
 def edited_copy(run, folder, **changes):
@@ -42,19 +37,21 @@ def test_data_scores_any_model(shape_run, shapes, capsys):
 def test_the_command_prints_plots_and_overwrites_nothing(shape_run, doodle_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "comparison.png").write_text("mine")
-    result = command(shape_run.path, doodle_run.path, doodle_run.path / "model.onnx")
+    result = command("compare", shape_run.path, doodle_run.path, doodle_run.path / "model.onnx")
     titles, first, _, bare, plot = result.stdout.splitlines()
     assert all(title in titles for title in ("accuracy", "size", "latency", "training")) and "–" in bare
     assert f"{shape_run.metrics['accuracy']:.2%}" in first and first.endswith(str(shape_run.path))
     assert "not all scored on the same samples" in result.stderr
     assert plot == "plot: comparison-2.png" and Image.open("comparison-2.png").format == "PNG"
     assert (tmp_path / "comparison.png").read_text() == "mine"
-    assert json.loads(command(shape_run.path, "--json", "--no-plot").stdout)["model"] == "small"
+    assert json.loads(command("compare", shape_run.path, "--json", "--no-plot").stdout)["model"] == "small"
     assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_name_stays_text(shape_run, tmp_path):
-    result = command(edited_copy(shape_run, tmp_path / "$\\frac$ -->\x1b<b>"), "--out", tmp_path / "plot.svg")
+    result = command(
+        "compare", edited_copy(shape_run, tmp_path / "$\\frac$ -->\x1b<b>"), "--out", tmp_path / "plot.svg"
+    )
     assert "\x1b" not in result.stdout and "<b>" in result.stdout
     assert not [node for node in ElementTree.parse(tmp_path / "plot.svg").iter() if node.tag.endswith("}b")]
 
@@ -68,7 +65,7 @@ def test_bad_metrics_are_refused_by_name(shape_run, tmp_path, changes, message):
 
 
 def test_slips_are_refused(shape_run):
-    assert "must end in .png" in command(shape_run.path, "--out", shape_run.path / "model.onnx").stderr
+    assert "must end in .png" in command("compare", shape_run.path, "--out", shape_run.path / "model.onnx").stderr
     with pytest.raises(FovealError, match="a list"):
         foveal.compare(str(shape_run.path))
 

@@ -3,11 +3,10 @@ import re
 import shutil
 
 import pytest
-from click.testing import CliRunner
+from command_line import command
 from PIL import Image
 
 import foveal
-from foveal.cli import main
 from foveal.data import formats
 from foveal.data.survey import survey
 
@@ -21,14 +20,14 @@ def test_faults_are_found_and_shown_as_text(shapes, write_folders, tmp_path, mon
     shutil.copy(data / "train/ring/001.png", data / "train/stripe/mislabelled.png")
     (data / "train/ring/<script>alert(1).png").write_text("no picture")
 
-    found = json.loads(CliRunner().invoke(main, ["inspect", "data", "--json"]).stdout)
+    found = json.loads(command("inspect", "data", "--json").stdout)
     assert found["splits"] == {"train": 14, "test": 7} and found["classes"]["disc"] == {"train": 4, "test": 3}
     assert found["sizes"]["width"] == {"least": 24, "median": 24, "most": 30}
     assert [[copy["name"] for copy in group] for group in found["duplicates_across_splits"]] == [
         ["data/train/disc/000.png", "data/test/disc/copy.bmp"]
     ]
     assert [[copy["label"] for copy in group] for group in found["duplicates_across_classes"]] == [["ring", "stripe"]]
-    assert "unreadable: 1\n  data/train/ring/<script>" in CliRunner().invoke(main, ["inspect", "data"]).stdout
+    assert "unreadable: 1\n  data/train/ring/<script>" in command("inspect", "data").stdout
 
     page.goto((tmp_path / found["page"]).as_uri())
     assert "train/ring/<script>alert(1).png: it is empty" in page.inner_text("main")

@@ -5,21 +5,16 @@ import shutil
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from command_line import command
 from PIL import Image
 
 import foveal
 from foveal.classes import Classes
-from foveal.cli import main
 from foveal.evaluation.chance import near_chance
 from foveal.evaluation.mistakes import Mistakes
 from foveal.evaluation.tally import Tally
 from foveal.report.charts import Chart, line_chart, round_steps
 from foveal.report.confusion import Confusion
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_a_run_has_a_report_that_stands_alone(shape_run):

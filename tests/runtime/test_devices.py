@@ -1,14 +1,11 @@
 """The choice of provider, against a stand-in for ONNX Runtime's CUDA build."""
 
-import logging
-
 import onnxruntime
 import pytest
-from click.testing import CliRunner
+from command_line import command
 
 import foveal
 from foveal import FovealError
-from foveal.cli import main
 from foveal.runtime.session import CPU, CUDA
 
 
@@ -43,17 +40,16 @@ def test_cuda_is_the_default_where_it_is_built_in(shape_run, cuda_build):
 
 
 @pytest.mark.parametrize("libraries", [True, False])
-def test_there_is_no_silent_fall_to_the_cpu(shape_run, cuda_build, libraries, caplog, monkeypatch):
+def test_there_is_no_silent_fall_to_the_cpu(shape_run, cuda_build, libraries, capsys):
     cuda_build(gpus=0, libraries=libraries)
     with pytest.raises(FovealError, match="cuda:0 cannot be used"):
         foveal.load(shape_run.path, "cuda")
-    monkeypatch.setattr(logging.getLogger("foveal"), "handlers", [caplog.handler])
-    assert foveal.load(shape_run.path).device == "cpu" and "Predicting on the CPU" in caplog.text
+    assert foveal.load(shape_run.path).device == "cpu" and "Predicting on the CPU" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("device", "message"), [("cuda", "needs the gpu extra"), ("tpu", "cpu, cuda or cuda:N")])
 def test_a_missing_device_is_an_error(shape_run, shape_folders, monkeypatch, device, message):
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CPU])
-    for command in ("predict", "eval"):
-        result = CliRunner().invoke(main, [command, str(shape_run.path), str(shape_folders), "--device", device])
+    for name in ("predict", "eval"):
+        result = command(name, shape_run.path, shape_folders, "--device", device)
         assert result.exit_code == 1 and message in result.stderr

@@ -11,6 +11,7 @@ from ball_frames import CLASSIFICATION, SEEKER, write_data
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
+from training_parts import interrupted, new_task
 
 import foveal
 from foveal import FovealError
@@ -18,9 +19,9 @@ from foveal.data import formats
 from foveal.data.dataset import ReadOptions
 from foveal.losses import _fused
 from foveal.nn import blocks, graph, sketch_changes
-from foveal.training import devices, feeding, loop, optimisers, pipeline, replay, run
+from foveal.training import devices, feeding, loop, optimisers, replay
+from foveal.training.checkpoint import Checkpoint
 from foveal.training.feeding import Order
-from foveal.training.recipe import Choices
 from foveal.training.steps import Stepper
 
 CPU, META = torch.device("cpu"), torch.device("meta")
@@ -131,11 +132,9 @@ def sources(tmp_path_factory, shapes, write_doodles):
     return {"pictures": shapes(16), "drawings": drawings, "bitmaps": root / "bitmaps", **frames}
 
 
-def new_task(data, settings):
-    request = pipeline.Request(data, None, None, {}, None, None, False, False)
-    dataset = formats.read(data, ReadOptions())
+def prepared_task(data, settings):
     torch.manual_seed(0)
-    task = pipeline.new_task(request, dataset, {"epochs": 3, "batch_size": 8} | settings, Choices())
+    task, dataset = new_task(data, **{"epochs": 3, "batch_size": 8} | settings)
     task.prepare(dataset.splits["train"])
     return task, dataset.splits["train"]
 
@@ -143,7 +142,7 @@ def new_task(data, settings):
 @pytest.fixture
 def case(request, sources):
     source, settings = CASES[request.param]
-    return new_task(sources[source], settings)
+    return prepared_task(sources[source], settings)
 
 
 def assert_same_batches(task, train, device, orders):
@@ -166,7 +165,7 @@ def test_batches_made_on_the_device_are_the_kernels(case, device, monkeypatch):
 
 @pytest.mark.parametrize("name", ["formats/gtsrb-kaggle", "formats/quickdraw/raw", "quickdraw14"])
 def test_batches_of_real_data_are_the_kernels(name, device, real_data):
-    task, train = new_task(real_data(name), {"epochs": 30})
+    task, train = prepared_task(real_data(name), {"epochs": 30})
     assert_same_batches(task, train, device, [Order(task.order(train, 0)[:100], 0)])
 
 
@@ -294,7 +293,7 @@ def test_no_step_waits_for_the_gpu(case):
 def test_the_optimiser_with_rates_on_the_device_is_the_cpus(name, sources, device, monkeypatch):
     monkeypatch.setattr(optimisers, "has_bfloat16", lambda device: False)
     monkeypatch.setattr(optimisers, "STACKED_SIDES", (64, 300))
-    task, _ = new_task(sources["pictures"], {"model": "small", "optimiser": name})
+    task, _ = prepared_task(sources["pictures"], {"model": "small", "optimiser": name})
     there = optimisers.optimiser_for(copy.deepcopy(task.network).to(device), task.recipe)
     here = task.optimiser()
     for step in range(3):
@@ -310,7 +309,7 @@ def test_other_peoples_modules_are_not_replayed(sources):
     class Own(nn.ReLU):
         pass
 
-    network = new_task(sources["pictures"], {"model": "small"})[0].network
+    network = prepared_task(sources["pictures"], {"model": "small"})[0].network
     assert replay.can_replay(network) and not replay.can_replay(nn.Sequential(network))
     for stranger in (Own(), nn.LSTM(2, 2)):
         network.extra = stranger
@@ -318,16 +317,10 @@ def test_other_peoples_modules_are_not_replayed(sources):
 
 
 def test_a_run_on_the_device_learns_and_goes_on_on_the_cpu(shape_folders, tmp_path, device, monkeypatch):
-    def save_and_stop(folder, checkpoint, save=run.save):
-        save(folder, checkpoint)
-        if checkpoint.progress.step == 30:
-            assert checkpoint.progress.history[-1]["validation_accuracy"] > 0.6
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(loop, "SAVE_EVERY", 0)
-    with mock.patch.object(run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
-        config = {"model": "small", "size": 12, "batch_size": 16}
+    config = {"model": "small", "size": 12, "batch_size": 16}
+    with interrupted(step=30):
         foveal.train(shape_folders, tmp_path, epochs=12, config=config, device=str(device))
+    assert Checkpoint.load(tmp_path).progress.history[-1]["validation_accuracy"] > 0.6
     monkeypatch.undo()
     assert foveal.train(shape_folders, tmp_path, resume=True, device="cpu").metrics["accuracy"] > 0.9
 

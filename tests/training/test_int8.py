@@ -6,11 +6,10 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from click.testing import CliRunner
+from command_line import command
 
 import foveal
 from foveal import FovealError, kernels
-from foveal.cli import main
 from foveal.kernels import int8
 from foveal.runtime.chain import read_chain
 from foveal.training import int8_tuning, quantise
@@ -20,7 +19,7 @@ from foveal.training.checkpoint import Checkpoint
 @pytest.fixture(scope="module")
 def exported(shape_run, tmp_path_factory):
     path = tmp_path_factory.mktemp("int8") / "model.onnx"
-    result = CliRunner().invoke(main, ["export", str(shape_run.path), "--out", str(path), "--int8"])
+    result = command("export", shape_run.path, "--out", path, "--int8")
     assert result.exit_code == 0, result.stderr
     return path, result.stdout
 

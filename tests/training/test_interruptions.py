@@ -5,16 +5,15 @@ import multiprocessing
 import random
 import shutil
 import signal
-from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
-from unittest import mock
 
 import pytest
+from training_parts import interrupted
 
 import foveal
 from foveal import FovealError
-from foveal.training import loop, pipeline, run
+from foveal.training import pipeline, run
 
 FILES = ["checkpoint.safetensors", "config.yaml", "metrics.json", "model.onnx", "report.html"]
 TINY = "{model: small, size: 8, epochs: 2, batch_size: 8}"
@@ -71,18 +70,6 @@ def trainer(tmp_path_factory, shapes, write_folders):
 def status(process):
     process.join(120)
     return process.exitcode
-
-
-@contextmanager
-def interrupted(step):
-    def save_and_stop(folder, checkpoint, save=run.save):
-        save(folder, checkpoint)
-        if checkpoint.progress.step == step:
-            raise KeyboardInterrupt
-
-    always = mock.patch.object(loop, "SAVE_EVERY", 0)
-    with always, mock.patch.object(run, "save", save_and_stop), pytest.raises(KeyboardInterrupt):
-        yield
 
 
 def assert_whole(folder, trainer, name="run"):

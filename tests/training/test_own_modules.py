@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from training_parts import interrupted
 
 import foveal
 from foveal import FovealError
-from foveal.training import run
 from foveal.training.checkpoint import Checkpoint
 
 SETTINGS = {"config": {"size": 16, "batch_size": 9, "learning_rate": 0.01}, "epochs": 8, "device": "cpu"}
@@ -54,15 +54,8 @@ def test_export_and_from_need_the_module_again(trained, shape_folders, shapes, s
     assert fewer.conv.weight.equal(trained[1].conv.weight)
 
 
-def test_a_resumed_run_ends_as_an_unbroken_one(trained, shape_folders, tmp_path, monkeypatch):
-    def save(folder, checkpoint, save=run.save):
-        save(folder, checkpoint)
-        if checkpoint.progress.step == 5:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("foveal.training.loop.SAVE_EVERY", -1)
-        patch.setattr(run, "save", save)
+def test_a_resumed_run_ends_as_an_unbroken_one(trained, shape_folders, tmp_path):
+    with interrupted(step=5):
         foveal.train(shape_folders, tmp_path, model=(module := Mine()), **SETTINGS)
     assert module.head.weight.equal(Mine().head.weight)
     with pytest.raises(FovealError, match="keeps no code"):

@@ -6,11 +6,12 @@ import pytest
 import torch
 import yaml
 from sklearn.datasets import load_digits
+from training_parts import interrupted
 
 import foveal
 from foveal import FovealError
 from foveal.data.formats import read
-from foveal.training import export, loop, run
+from foveal.training import export, run
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.pictures import PictureRecipe, PictureTask
 
@@ -83,18 +84,10 @@ def test_the_seed_or_the_saved_config_gives_the_same_model(shapes, tmp_path):
     assert first != model_bytes(shapes(8), tmp_path / "c", epochs=3, seed=6)
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(shapes, tmp_path, monkeypatch):
+def test_a_resumed_run_ends_where_an_unbroken_one_does(shapes, tmp_path):
     data, options = shapes(8), {"epochs": 4, "config": {"batch_size": 8}}
-    unbroken, save = model_bytes(data, tmp_path / "a", **options), run.save
-
-    def save_and_stop(folder, checkpoint):
-        save(folder, checkpoint)
-        if checkpoint.progress.step == 7:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "SAVE_EVERY", 0)
-        patch.setattr(run, "save", save_and_stop)
+    unbroken = model_bytes(data, tmp_path / "a", **options)
+    with interrupted(step=7):
         model_bytes(data, tmp_path / "b", **options)
     with pytest.raises(FovealError, match="another epochs"):
         model_bytes(data, tmp_path / "b", resume=True, epochs=9)

@@ -8,17 +8,14 @@ import onnxruntime
 import pytest
 import torch
 import yaml
-from click.testing import CliRunner
+from command_line import command
+from training_parts import new_task
 
 import foveal
 from foveal import Drawings, FovealError, kernels
-from foveal.cli import main
-from foveal.data import formats
-from foveal.data.dataset import ReadOptions
 from foveal.nn import recurrent, registry, sketch_inputs
-from foveal.training import pipeline, run
+from foveal.training import run
 from foveal.training.checkpoint import Checkpoint
-from foveal.training.recipe import Choices
 
 WORDS = ["circle", "cross", "triangle"]
 
@@ -47,12 +44,6 @@ WEIGHTS = {
 @pytest.fixture(scope="module")
 def doodles(tmp_path_factory, write_doodles):
     return write_doodles(tmp_path_factory.mktemp("doodles"), WORDS, 20)
-
-
-def new_task(data, **settings):
-    request = pipeline.Request(data, None, None, settings, None, None, False, False)
-    dataset = formats.read(data, ReadOptions())
-    return pipeline.new_task(request, dataset, settings, Choices(effort=settings.get("effort", "standard"))), dataset
 
 
 @pytest.mark.parametrize("name", WEIGHTS)
@@ -155,7 +146,7 @@ def test_a_recurrent_model_needs_strokes_and_can_be_inspected(doodles, shape_fol
 
 
 def test_models_lists_each_name_with_its_input_and_size(recurrent_run):
-    listed = json.loads(CliRunner().invoke(main, ["models", "--json"]).stdout)
+    listed = json.loads(command("models", "--json").stdout)
     rows = {(row["name"], row["input"]): row for row in listed}
     assert len(rows) == len(registry.models()) and all(row["summary"] for row in listed)
     assert rows["svm", "sketch"]["parameters"] is None and rows["sketch-a-net", "sketch"]["side"] == 225
