@@ -5,7 +5,9 @@ compared, with any whose times are `recorded`. One named "memory" only moves the
 when no ratio of 2 is possible.
 """
 
+import ctypes
 import os
+import platform
 import time
 from pathlib import Path
 
@@ -57,6 +59,16 @@ def data():
     if "FOVEAL_DATA" not in os.environ:
         pytest.skip("needs FOVEAL_DATA")
     return Path(os.environ["FOVEAL_DATA"])
+
+
+def pytest_configure():
+    """Left alone, glibc returns large arrays to the system or not by its own recent history, and a peer's page faults
+    can cost it ten times its work."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, -1)  # never
+        mallopt(mmap_max, 0)
 
 
 def pytest_addoption(parser):

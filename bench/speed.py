@@ -19,9 +19,6 @@ ROOT = Path(__file__).parents[1]
 PAGE, PLOT, RESULTS = ROOT / "docs/speed.md", ROOT / "docs/images/speed.svg", ROOT / "build/bench"
 LIBRARIES = {"OpenCV": "opencv-python-headless", "torch": "torch", "ONNX Runtime": "onnxruntime", "NumPy": "numpy"}
 
-# Otherwise glibc hands large arrays back to the system or not by its own recent history, and a peer's page faults can
-# cost it ten times its work.
-KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 HELD_TO = {
     "avx2": {
         "OPENCV_CPU_DISABLE": "AVX512-SKX,AVX512-CLX",
@@ -41,7 +38,7 @@ def measure(name, widest):
     command = [sys.executable, "-m", "pytest", "bench", f"--races={RESULTS / name}.json", *ignored]
     # torch.compile's cache does not tell instruction sets apart, and code that was made for another crashes.
     own = {"FOVEAL_SIMD": name, "TORCHINDUCTOR_CACHE_DIR": str(RESULTS / f"compiled-{name}")}
-    subprocess.run(command, cwd=ROOT, env={**os.environ, **KEEP_MEMORY, **held, **own}, check=True)
+    subprocess.run(command, cwd=ROOT, env={**os.environ, **held, **own}, check=True)
 
 
 def processor():
