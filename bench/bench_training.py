@@ -11,6 +11,8 @@ from foveal.nn.blocks import ConvBlock
 from foveal.nn.registry import builder
 from foveal.training.devices import has_bfloat16
 
+# A processor that torch is held to AVX2 on still reports bfloat16, which would then be emulated.
+BFLOAT16 = has_bfloat16(torch.device("cpu")) and torch.backends.cpu.get_cpu_capability() != "AVX2"
 NETWORKS = {  # the kind, the builder's arguments, and a batch's shape
     "small": ("picture", (4, 32, 43), (128, 32, 32, 4)),
     "medium": ("picture", (4, 45, 7), (64, 45, 45, 4)),
@@ -39,7 +41,7 @@ def test_step(race, name, contender):
 
     def step():
         network.zero_grad()
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(batch.device)):
+        with torch.autocast("cpu", torch.bfloat16, enabled=BFLOAT16):
             logits = forward(batch)
         nn.functional.cross_entropy(logits.float(), target).backward()
 
