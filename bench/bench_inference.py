@@ -1,6 +1,7 @@
 """One answer from an int8 model through `predict`, preprocessing included, beside plain networks in ONNX Runtime.
 
-Latency does not depend on what a network has learnt, so each is trained for a moment on noise.
+Latency does not depend on what a network has learnt, so each is trained for a moment on noise or arbitrary labels.
+The drawings' plain baseline runs in float.
 """
 
 import io

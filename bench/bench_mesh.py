@@ -1,7 +1,8 @@
-"""Real frames. foveal does the lookup, the sampling and the network through `model.predict`, in a new pose each time.
+"""Real frames. foveal does the lookup, the sampling and the network through `model.predict`, with a new `Camera` each
+time. Its pose stays the same, so the mesh is built only once.
 
 ONNX Runtime is handed the nodes and runs the network alone. Upstream's time to build a mesh and its search tree was
-recorded on another AMD EPYC; the benchmark does not build upstream.
+recorded on another AMD EPYC, and that one figure stands for every kind of mesh; the benchmark does not build upstream.
 """
 
 import json
