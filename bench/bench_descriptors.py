@@ -1,4 +1,9 @@
-"""The SVMs' descriptors, as ONNX Runtime computes them in a model file, beside OpenCV's SIFT on the same keypoints."""
+"""The SVMs' descriptors, as ONNX Runtime computes them in a model file, beside OpenCV's SIFT on the same keypoints.
+
+Both blur alike. foveal then takes every second gradient each way, where OpenCV builds an octave and takes them all.
+"""
+
+import math
 
 import cv2
 import numpy as np
@@ -28,8 +33,9 @@ def in_onnx_runtime(pictures, grid, keypoint_size, blur):
     return lambda: session.run(None, {"x": pictures})
 
 
-def in_opencv(pictures, grid, keypoint_size, _):
-    places, sift = keypoint_places(pictures.shape[1], grid).tolist(), cv2.SIFT_create()
+def in_opencv(pictures, grid, keypoint_size, blur):
+    sift = cv2.SIFT_create(sigma=math.hypot(blur, 0.5))  # its sigma includes half a pixel that it does not apply
+    places = keypoint_places(pictures.shape[1], grid).tolist()
     keypoints = [cv2.KeyPoint(x, y, keypoint_size, 0) for y in places for x in places]
     return lambda: [sift.compute(picture, keypoints) for picture in pictures]
 

@@ -2,7 +2,8 @@
 
 OpenCV is called in a loop, and is a peer everywhere. So are torch, kornia and torchvision for local contrast, those and
 albumentations for the first warp, and Pillow and torchvision for resizing. OpenCV shrinks with a box, which has a
-quarter of the taps of foveal's filter. The first warp turns by up to 15°.
+quarter of the taps of foveal's filter. The first warp turns by up to 15°. For jitter, OpenCV's matrix and table are
+made before the clock starts.
 """
 
 from functools import cache, partial
@@ -189,16 +190,22 @@ def opencv_standardize(image, out=None):
     return cv2.addWeighted(image, gain, image, 0, -mean * gain, out, cv2.CV_32F)
 
 
-def opencv_jitter(image):
-    """Brightness 1.1, contrast 0.9 and saturation 1.2, as one matrix."""
-    mean = cv2.mean(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))[0]
-    return cv2.transform(image, np.hstack([(1.2 * np.eye(3) - 0.2 * LUMA) * 0.99, np.full((3, 1), 0.11 * mean)]))
+def opencv_jitter(images):
+    """Brightness 1.1, contrast 0.9 and saturation 1.2, as one matrix. Only its offset depends on the picture."""
+    matrix = np.hstack([(1.2 * np.eye(3) - 0.2 * LUMA) * 0.99, np.zeros((3, 1))])
+
+    def jitter(image):
+        matrix[:, 3] = 0.11 * cv2.mean(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))[0]
+        return cv2.transform(image, matrix)
+
+    return each(jitter)(images)
 
 
-def opencv_gamma(image):
-    if image.dtype != np.uint8:
-        return cv2.pow(image, 0.8)
-    return cv2.LUT(image, ((np.arange(256) / 255) ** 0.8 * 255 + 0.5).astype(np.uint8))
+def opencv_gamma(images):
+    if images.dtype != np.uint8:
+        return each(lambda image: cv2.pow(image, 0.8))(images)
+    table = ((np.arange(256) / 255) ** 0.8 * 255 + 0.5).astype(np.uint8)
+    return each(lambda image: cv2.LUT(image, table))(images)
 
 
 def resizers(size_for):
@@ -254,8 +261,8 @@ CASES = [
         "luma", beside_opencv(whole(kernels.luma), partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)), [RGB, FLOAT_RGB]
     ),
     *cases("standardize", beside_opencv(whole(kernels.standardize), opencv_standardize), [RGB, FLOAT_GREY]),
-    *cases("jitter of colour", beside_opencv(whole(kernels.jitter, 1.1, 0.9, 1.2), opencv_jitter), [RGB]),
-    *cases("jitter of gamma", beside_opencv(whole(kernels.jitter, gamma=0.8), opencv_gamma), [RGB, FLOAT_RGB]),
+    *cases("jitter of colour", {"foveal": whole(kernels.jitter, 1.1, 0.9, 1.2), "OpenCV": opencv_jitter}, [RGB]),
+    *cases("jitter of gamma", {"foveal": whole(kernels.jitter, gamma=0.8), "OpenCV": opencv_gamma}, [RGB, FLOAT_RGB]),
 ]
 
 
