@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from command_line import command
+from tiny_files import write_files
 
 from foveal.cli import main
 
@@ -75,3 +76,10 @@ def test_a_mistake_gets_one_line(tmp_path, monkeypatch, arguments, message):
 @pytest.mark.parametrize("name", main.commands)
 def test_help_has_an_example(name):
     assert f"  foveal {name}" in command(name, "--help").stdout.partition("Example")[2]
+
+
+def test_predict_goes_on_past_a_folder_that_it_cannot_list(shape_run, tmp_path):
+    (write_files(tmp_path, "a/1.png", "c/2.png") / "b").symlink_to(tmp_path)
+    result = command("predict", shape_run.path, tmp_path, "--json")
+    assert [json.loads(line)["input"][-5:] for line in result.stdout.splitlines()] == ["1.png", "2.png"]
+    assert result.exit_code == 1 and f"{tmp_path / 'b'}: it is a link" in result.stderr

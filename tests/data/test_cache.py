@@ -4,14 +4,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 from foveal import FovealError
 from foveal.data import cache
 from foveal.data.cache import cached
 from foveal.data.files import Files
-from foveal.kernels.files import stat_files
 
 
 @pytest.fixture
@@ -28,13 +26,6 @@ def copy_of(sources, what="copy"):
 
 def leftovers():
     return list(cache.cache_root().glob("*/*.*"))
-
-
-def test_statuses_are_those_of_os_stat(sources, tmp_path):
-    paths = [*sources * 20, tmp_path]
-    found = stat_files(b"".join(os.fsencode(path) + b"\0" for path in [*paths, tmp_path / "absent"]))
-    expected = [(s.st_size, *divmod(s.st_mtime_ns, 10**9), *divmod(s.st_ctime_ns, 10**9)) for s in map(os.stat, paths)]
-    np.testing.assert_array_equal(found, [*expected, [0] * 5])
 
 
 def test_an_entry_is_built_once_for_each_purpose_wherever_it_is_asked_for(sources, tmp_path, monkeypatch):

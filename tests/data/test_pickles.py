@@ -47,3 +47,8 @@ def test_bytes_cannot_pose_as_objects():
 def test_a_damaged_pickle_is_named(content):
     with pytest.raises(FovealError, match=r"train\.p is not a whole pickle"):
         load(content)
+
+
+def test_a_deep_tuple_is_no_key():
+    with pytest.raises(FovealError, match="not a whole pickle"):
+        load(b"}N" + pickle.TUPLE1 * 10 + b"Ns.")

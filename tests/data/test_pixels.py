@@ -104,3 +104,12 @@ def test_a_ppm_reads_as_pillow_reads_it(tmp_path_factory, magic, gaps, numbers, 
     content = header + np.random.default_rng(size).integers(0, 100, size, np.uint8).tobytes()
     (path := tmp_path_factory.mktemp("ppm") / "a.ppm").write_bytes(content)
     assert outcome(str(path)) == outcome(io.BytesIO(content))
+
+
+def test_postscript_is_never_handed_to_ghostscript():
+    script = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n%%EndComments\n%%EOF\n"
+    fields = {(3, 60): b"\1\0", (3, 20): b"\4", (3, 30): b"\4", (3, 120): b"\5", (8, 10): script}
+    wrapped = b"".join(bytes([0x1C, *tag, 0, len(value)]) + value for tag, value in fields.items())
+    for content in (script, wrapped):
+        with pytest.raises(FovealError, match="files are not read"):
+            read_picture(io.BytesIO(content), "a.jpg")

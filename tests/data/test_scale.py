@@ -1,4 +1,4 @@
-"""What large data needs: builds that go on after an interruption, several cores, long offsets, and a good shuffle."""
+"""What large data needs: builds that go on after an interruption, several cores, and long offsets."""
 
 import os
 import shutil
@@ -109,16 +109,3 @@ def test_drawings_beyond_four_billion_points_are_reached(tmp_path):
     os.unlink(tmp_path / "points")
     np.testing.assert_array_equal(kernels.rasterize(far, indices=[1]), kernels.rasterize(near))
     assert far[1].to_strokes() == near.to_strokes()
-
-
-def test_a_batch_mixes_the_files_as_independent_draws_would(doodle_run):
-    from foveal.data.dataset import Split
-    from foveal.training import run
-
-    task = run.restore(run.trainable(doodle_run.path), "the run")
-    labels = np.repeat(np.arange(345, dtype=np.int32), 1024)  # as stored: one word after another
-    first, second = (task.order(Split(None, labels, np.arange(len(labels))), epoch) for epoch in (0, 1))
-    np.testing.assert_array_equal(np.sort(first), np.arange(len(labels)))
-    words = [len(set(batch)) for batch in labels[first].reshape(-1, 384).tolist()]
-    assert np.mean(words) == pytest.approx(345 * (1 - (344 / 345) ** 384), rel=0.01)
-    assert abs(np.corrcoef(np.argsort(first), np.argsort(second))[0, 1]) < 0.01

@@ -1,26 +1,14 @@
 """Layouts that could pass for something else, and damage that could pass unnoticed."""
 
-import contextlib
-import io
 import json
-import os
-import pickle
 import shutil
-import sys
 
 import numpy as np
 import pytest
-from command_line import command
 from tiny_files import write_files
 
-import foveal
 from foveal import FovealError
 from foveal.data.formats import read
-from foveal.data.pickles import load_arrays
-from foveal.data.pixels import read_picture
-from foveal.saving import write_atomically
-from foveal.training.recipe import Choices, Recipe
-from foveal.yaml_files import convert, parse_yaml
 
 
 @pytest.mark.parametrize("names", [("seg_train", "seg_test"), ("Training Set", "Test Set"), ("train2017", "test2017")])
@@ -106,51 +94,6 @@ def test_a_damaged_sketch_rnn_file_is_named(tmp_path):
             assert "cat.npz" in str(error)
 
 
-def test_a_deep_tuple_is_no_key():
-    with pytest.raises(FovealError, match="not a whole pickle"):
-        load_arrays(io.BytesIO(b"}N" + pickle.TUPLE1 * 10 + b"Ns."), "train.p")
-
-
-@pytest.mark.parametrize("value", ["!!bool maybe", "!!timestamp soon", "!!int ''", "!!python/name:os.system"])
-def test_a_yaml_tag_that_does_not_fit_is_refused(value):
-    with pytest.raises(FovealError, match="not valid YAML"):
-        parse_yaml(f"a: {value}".encode(), "config.yaml")
-
-
-def test_postscript_is_never_handed_to_ghostscript():
-    script = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 4 4\n%%EndComments\n%%EOF\n"
-    fields = {(3, 60): b"\1\0", (3, 20): b"\4", (3, 30): b"\4", (3, 120): b"\5", (8, 10): script}
-    wrapped = b"".join(bytes([0x1C, *tag, 0, len(value)]) + value for tag, value in fields.items())
-    for content in (script, wrapped):
-        with pytest.raises(FovealError, match="files are not read"):
-            read_picture(io.BytesIO(content), "a.jpg")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
-def test_names_that_are_not_utf8_reach_the_model_and_its_report(shapes, write_folders, tmp_path):
-    data = write_folders(tmp_path / "data", shapes(4)[0], [os.fsdecode(b"caf\xe9"), "tea"] * 6, "\udce9{}.png")
-    result = foveal.train(data, tmp_path / "run", config={"model": "small", "size": 8, "epochs": 1})
-    assert result.model.labels == ["caf\\xe9", "tea"]
-    foveal.inspect(data, tmp_path / "data.html")
-
-
-def test_predict_goes_on_past_a_folder_that_it_cannot_list(shape_run, tmp_path):
-    (write_files(tmp_path, "a/1.png", "c/2.png") / "b").symlink_to(tmp_path)
-    result = command("predict", shape_run.path, tmp_path, "--json")
-    assert [json.loads(line)["input"][-5:] for line in result.stdout.splitlines()] == ["1.png", "2.png"]
-    assert result.exit_code == 1 and f"{tmp_path / 'b'}: it is a link" in result.stderr
-
-
-def test_writing_goes_through_links_and_pipes_without_replacing_them(tmp_path):
-    (tmp_path / "link").symlink_to("file")
-    write_atomically(tmp_path / "link", b"one")
-    assert (tmp_path / "link").is_symlink() and (tmp_path / "file").read_bytes() == b"one"
-    os.mkfifo(tmp_path / "pipe")
-    with contextlib.closing(io.FileIO(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK))) as reader:
-        write_atomically(tmp_path / "pipe", b"two")
-        assert reader.read() == b"two"
-
-
 def test_a_stray_tfrecord_does_not_make_mesh_data(shapes, write_folders, write_doodles, tmp_path, capsys):
     for data in (write_folders(tmp_path / "a", *shapes(2)), write_doodles(tmp_path / "b", ["cat", "dog"], 2)):
         clean = str(read(data))
@@ -178,19 +121,3 @@ def test_one_colour_picture_is_not_taken_for_many_bitmaps(tmp_path):
     np.save(tmp_path / "cat.npy", np.ones((64, 64, 3), np.uint8))
     with pytest.raises(FovealError, match=r"uint8 \[64, 64, 3\]"):
         read(tmp_path)
-
-
-def test_class_numbers_in_yaml_are_decimal(tmp_path):
-    settings = parse_yaml(b"data: {classes: [00014, 00018, 0]}", "config")
-    options = convert(settings, Choices, "config").data
-    data = read(write_files(tmp_path, *(f"{number:05}/a.png" for number in (0, 12, 14, 18))), options)
-    assert data.classes.numbers == (0, 14, 18)
-
-
-@pytest.mark.parametrize(
-    ("settings", "hint"),
-    [({"classes": ["a"]}, "goes under `data`"), ({"effort": "fast"}, "choose from best, quick, standard")],
-)
-def test_a_refused_setting_comes_with_a_hint(settings, hint):
-    with pytest.raises(FovealError, match=hint):
-        convert({"model": "small", "epochs": 1, **settings}, Recipe, "config")

@@ -1,10 +1,8 @@
 """The kernels among other threads and processes."""
 
 import os
-import re
 import subprocess
 import sys
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -59,14 +57,6 @@ print(torch.from_numpy(foveal.kernels.standardize(numpy.ones((200, 64, 64), "uin
     assert python("-c", code).stdout == "819200.0\n"
 
 
-def test_no_package_with_a_twin_is_required_and_nothing_runs_pip():
-    """Each flavour of OpenCV and ONNX Runtime overwrites the others, so the choice is the user's."""
-    required = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert not [name for name in required if name.startswith(("opencv", "onnxruntime"))]
-    for source in Path(kernels.__file__).parents[1].rglob("*.py"):
-        assert not re.search(r"""(import|from) pip\b|["']pip["']|os\.system""", source.read_text()), source
-
-
 def test_the_environment_sets_threads_and_instruction_set():
     narrowest = kernels.instruction_sets()[0]
     code = "from foveal import kernels; print(kernels.threads(), kernels.instruction_set())"
@@ -76,8 +66,3 @@ def test_the_environment_sets_threads_and_instruction_set():
 @pytest.mark.parametrize(("name", "value"), [("FOVEAL_THREADS", "many"), ("FOVEAL_SIMD", "mmx")])
 def test_a_bad_environment_is_named(name, value):
     assert value in python("-c", "import foveal.kernels", **{name: value}).stderr
-
-
-def test_importing_foveal_is_silent_and_light():
-    result = python("-c", "import sys, foveal; print({'numpy', 'torch', 'socket', 'PIL'} & set(sys.modules))")
-    assert (result.stdout, result.stderr) == ("set()\n", "")

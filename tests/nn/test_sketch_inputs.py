@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from foveal import Drawings, kernels
-from foveal.nn import sketch_inputs
+from foveal.nn import recurrent, sketch_inputs
 
 STYLE = {"size": 24, "pen": 1.7, "margin": 1.5}
 
@@ -30,3 +30,13 @@ def test_frame_ink_matches_the_kernel(isa, drawings, channels, side, pen):
     images = (ground + ink * (colour - ground)).astype(np.uint8)
     ours = sketch_inputs.frame_ink(torch.from_numpy(images), **STYLE)
     np.testing.assert_allclose(ours, kernels.frame_ink(images, **STYLE), atol=2e-4)
+
+
+def test_sequences_match_the_kernel():
+    rng = np.random.default_rng(0)
+    drawings = Drawings.from_points(
+        [[rng.normal(50, 20, (n, 2)) for n in strokes] for strokes in ([1], [3, 1, 9], [5])]
+    )
+    rows = kernels.sequences(drawings, offsets=False)
+    moved = torch.tensor(rows) * torch.tensor([70, 70, 1]) + torch.tensor([5, -9, 0])
+    np.testing.assert_allclose(recurrent.sequences(moved), rows, atol=1e-5)

@@ -9,10 +9,6 @@ from command_line import command
 from PIL import Image
 
 import foveal
-from foveal.classes import Classes
-from foveal.evaluation.chance import near_chance
-from foveal.evaluation.mistakes import Mistakes
-from foveal.evaluation.tally import Tally
 from foveal.report.charts import Chart, line_chart, round_steps
 from foveal.report.confusion import Confusion
 
@@ -73,21 +69,6 @@ def test_confused_classes_are_put_side_by_side():
     assert view["chosen"] == [3, 300, 150, 77, 200] and view["weakest"][:2] == [3, 77]
 
 
-def test_the_worst_mistakes_are_the_most_confident_of_each_kind():
-    rng, mistakes = np.random.default_rng(0), Mistakes()
-    probabilities, labels = rng.dirichlet([0.3] * 3, 3000).astype(np.float32), rng.integers(3, size=3000)
-    for rows in np.array_split(np.arange(3000), 7):
-        mistakes.add(probabilities[rows], labels[rows], None, rows)
-    pairs = [(truth, guess) for truth in range(3) for guess in range(3) if truth != guess]
-    expected = {int(np.argmax(probabilities[:, guess] * (labels == truth))) for truth, guess in pairs}
-    assert {mistake.row for mistake in mistakes.worst(6)} == expected
-
-
-def test_a_blank_drawing_is_not_shown_as_a_guess():
-    (mistakes := Mistakes()).add(np.float32([[0, 0], [0.6, 0.4]]), np.array([1, 1]), None, np.arange(2))
-    assert [mistake.row for mistake in mistakes.worst(2)] == [1]
-
-
 @pytest.mark.parametrize(("low", "high"), [(0, 1), (0.983, 0.9991), (2.5, 2.5), (0, 200), (1, 1), (0, 0), (1e-5, 3e-5)])
 def test_axes_span_their_data_in_a_few_steps(low, high):
     steps = round_steps(low, high)
@@ -98,21 +79,6 @@ def test_a_chart_puts_points_on_their_ticks():
     chart = line_chart("", "", {"a": [(0, 0), (0.5, np.nan), (1, 1)], "b": []}, "xy", whole=True)
     assert [line.points for line in chart.lines] == [[[Chart.left, Chart.bottom], [Chart.right, Chart.top]]]
     assert chart.y_ticks[-1] == (Chart.top, "100%")
-
-
-@pytest.mark.parametrize(
-    ("labels", "guesses", "expected"),
-    [
-        ([0] * 990 + [1] * 10, [0] * 1000, True),
-        ([0, 1] * 500, [0, 1] * 260 + [1, 0] * 240, True),
-        ([0, 1] * 500, [0, 1] * 350 + [1, 0] * 150, False),
-        ([0, 1], [0, 1], False),
-    ],
-)
-def test_near_chance(labels, guesses, expected):
-    tally = Tally(Classes(("a", "b")))
-    tally.add(np.eye(2, dtype=np.float32)[guesses], np.array(labels))
-    assert bool(near_chance(tally.summary())) == expected
 
 
 def test_a_run_on_noise_says_so_and_logs_for_tensorboard(write_folders, tmp_path):

@@ -1,6 +1,5 @@
 """Nothing is lost to a kill, Ctrl-C, a full disk or another run. Each command here is a real process."""
 
-import json
 import multiprocessing
 import random
 import shutil
@@ -113,10 +112,6 @@ def test_runs_that_start_together_share_the_cache_and_get_a_folder_each(trainer,
     assert [status(process) for process in [trainer.start(tmp_path), trainer.start(tmp_path)]] == [0, 0]
     assert_whole(tmp_path, trainer, "runs/data")
     assert_whole(tmp_path, trainer, "runs/data-2")
-
-
-def test_the_wait_for_data_is_reported(trainer):
-    assert 0 < json.loads((trainer.run / "metrics.json").read_text())["share_waiting_for_data"] < 1
 
 
 def test_a_run_that_finishes_while_the_data_is_read_is_not_overwritten(trainer, shapes, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -23,6 +25,7 @@ def test_a_run_folder_holds_the_model_its_scores_and_its_settings(shape_run):
     assert json.loads((shape_run.path / "metrics.json").read_text()) == shape_run.metrics
     assert yaml.safe_load((shape_run.path / "config.yaml").read_text())["epochs"] == 40
     assert shape_run.metrics["history"][-1]["loss"] < shape_run.metrics["history"][0]["loss"]
+    assert 0 < shape_run.metrics["share_waiting_for_data"] < 1
 
 
 def test_real_digits_are_learnt_and_calibrated(tmp_path):
@@ -178,3 +181,11 @@ def test_an_export_that_fails_its_check_leaves_no_file(shape_run, tmp_path, monk
     with pytest.raises(FovealError, match="differs from the trained network"):
         foveal.export(shape_run.path, tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_names_that_are_not_utf8_reach_the_model_and_its_report(shapes, write_folders, tmp_path):
+    data = write_folders(tmp_path / "data", shapes(4)[0], [os.fsdecode(b"caf\xe9"), "tea"] * 6, "\udce9{}.png")
+    result = foveal.train(data, tmp_path / "run", config={"model": "small", "size": 8, "epochs": 1})
+    assert result.model.labels == ["caf\\xe9", "tea"]
+    foveal.inspect(data, tmp_path / "data.html")

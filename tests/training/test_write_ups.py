@@ -119,16 +119,6 @@ def test_a_graph_that_minds_padding_leaves_no_file(recurrent_run, tmp_path, monk
     assert not list(tmp_path.iterdir())
 
 
-def test_the_tensor_form_of_sequences_matches_the_kernel():
-    rng = np.random.default_rng(0)
-    drawings = Drawings.from_points(
-        [[rng.normal(50, 20, (n, 2)) for n in strokes] for strokes in ([1], [3, 1, 9], [5])]
-    )
-    rows = kernels.sequences(drawings, offsets=False)
-    moved = torch.tensor(rows) * torch.tensor([70, 70, 1]) + torch.tensor([5, -9, 0])
-    np.testing.assert_allclose(recurrent.sequences(moved), rows, atol=1e-5)
-
-
 def test_batches_of_sequences_are_whole_and_alike_in_length(doodles):
     task, dataset = new_task(doodles, model="lstm", batch_size=7)
     train = dataset.splits["train"]
