@@ -39,7 +39,6 @@ static void check_int8_chain(void) {
     describe("a chain of int8 layers");
     require(fv_int8_classify(probabilities, random_bytes(count * size * size * 3), count, &chain));
     agree_floats(probabilities, count * classes, 1e-5);
-    fv_int8_is_fast();
 }
 
 static void check_convolution(fv_convolution shape) {

@@ -38,23 +38,15 @@ static void check_bitmaps(const fv_drawings *drawings, const fv_stroke_batch *ba
         require(fv_rasterize(out, drawings, batch, &style));
         agree_bytes(out, DRAWINGS * size * size * channels, 1);
     }
-    for (size_t i = 0; i < 3; i++) {
-        uint8_t *out = allocate(DRAWINGS, sizes[i] * sizes[i]);
-        describe("jitter bitmaps to %zu, jitter %d", sizes[i], batch->jitter != NULL);
-        require(fv_jitter_bitmaps(out, random_bytes(DRAWINGS * 28 * 28), DRAWINGS, 28, batch, sizes[i]));
-        agree_bytes(out, DRAWINGS * sizes[i] * sizes[i], 1);
-    }
 }
 
-static void check_jittered_bitmaps(const fv_stroke_batch *batch) {
-    enum { SIDE = 45, SIZE = 23 };
-    uint8_t *bitmaps = allocate(DRAWINGS, SIDE * SIDE), *out = allocate(DRAWINGS, SIZE * SIZE);
-    for (size_t i = 0; i < DRAWINGS * SIDE * SIDE; i++) bitmaps[i] = (uint8_t)random_below(256);
-    describe("jitter bitmaps, jitter %d", batch->jitter != NULL);
-    require(fv_jitter_bitmaps(out, bitmaps, DRAWINGS, SIDE, batch, SIZE));
-    agree_bytes(out, DRAWINGS * SIZE * SIZE, 1);
+static void check_jittered_bitmaps(const fv_stroke_batch *batch, size_t side, size_t size) {
+    uint8_t *out = allocate(DRAWINGS, size * size);
+    describe("jitter bitmaps from %zu to %zu, jitter %d", side, size, batch->jitter != NULL);
+    require(fv_jitter_bitmaps(out, random_bytes(DRAWINGS * side * side), DRAWINGS, side, batch, size));
+    agree_bytes(out, DRAWINGS * size * size, 1);
     fv_bitmap_draw *draws = allocate(DRAWINGS, sizeof *draws);
-    require(fv_bitmap_draws(draws, SIDE, batch));
+    require(fv_bitmap_draws(draws, side, batch));
     agree_floats((float *)draws, DRAWINGS * sizeof *draws / sizeof(float), 1e-4);
 }
 
@@ -98,7 +90,8 @@ void check_strokes(void) {
     for (int jittered = 0; jittered < 2; jittered++) {
         fv_stroke_batch batch = {NULL, DRAWINGS, jittered ? &jitter : NULL, 3, 1};
         check_bitmaps(&drawings, &batch);
-        check_jittered_bitmaps(&batch);
+        const size_t sides[][2] = {{28, 28}, {28, 37}, {28, 96}, {45, 23}};
+        for (size_t i = 0; i < 4; i++) check_jittered_bitmaps(&batch, sides[i][0], sides[i][1]);
 
         size_t length;
         describe("sequences, jitter %d", jittered);
