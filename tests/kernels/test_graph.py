@@ -71,7 +71,7 @@ def test_a_chain_equals_its_layers_in_turn(isa):
     rng = np.random.default_rng(0)
     shapes = [(7, 3, 20, "relu", 2), (1, 20, 9, "softmax"), (7, 9, 40, "tanh", 64), (7, 40, 19, "softmax", 1)]
     layers, table = [random_layer(rng, *shape) for shape in shapes], rng.integers(0, 300, (300, 6))
-    expected = features = torch.rand(300, 3)
+    expected = features = torch.from_numpy(rng.random((300, 3), np.float32))
     for layer in layers:
         expected = plain(expected, table, *map(torch.tensor, layer[:2]), *layer[2:])
     np.testing.assert_allclose(Network(layers, 6)(features, table), expected, atol=1e-5)

@@ -14,7 +14,11 @@ from foveal.mesh import Camera, Lens, MeshSpec
 
 FRAMES = ["00", "00_webots", "01", "01_lab", "05", "05_equidistant_distorted", "06", "09", "28", "labelled"]
 MISSED_BY_UPSTREAM = {"05": 3, "06": 1, "labelled": 38}
-rng = np.random.default_rng(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("name", FRAMES)
@@ -62,13 +66,13 @@ def bilinear(rgb, pixels):
     return np.stack(planes, 1)
 
 
-def scattered(width, height):
+def scattered(rng, width, height):
     return rng.uniform(-1, (width + 1, height + 1), (101, 2)).astype(np.float32)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 1), (37, 23)])
-def test_packed_formats_give_the_same_colours(isa, size):
-    rgba, pixels = rng.integers(0, 256, (size[1], size[0], 4), np.uint8), scattered(*size)
+def test_packed_formats_give_the_same_colours(isa, rng, size):
+    rgba, pixels = rng.integers(0, 256, (size[1], size[0], 4), np.uint8), scattered(rng, *size)
     expected = bilinear(rgba[..., :3] / 255, pixels)
     for name, order in {"rgb": [0, 1, 2], "bgr": [2, 1, 0], "RGBA": [0, 1, 2, 3], "BGRA": [2, 1, 0, 3]}.items():
         np.testing.assert_allclose(sample(rgba[..., order], pixels, name)[:-1], expected, atol=1e-5)
@@ -92,16 +96,16 @@ def malvar(mosaic, pattern):
 
 @pytest.mark.parametrize("pattern", PIXEL_FORMATS[5:])
 @pytest.mark.parametrize("size", [(2, 2), (5, 3), (38, 25)])
-def test_bayer_frames_equal_a_whole_demosaic(isa, pattern, size):
+def test_bayer_frames_equal_a_whole_demosaic(isa, rng, pattern, size):
     mosaic = rng.integers(0, 256, size[::-1], np.uint8)
-    pixels = np.vstack([scattered(*size) / 4 + np.divide(size, 3), scattered(*size)]).astype(np.float32)
+    pixels = np.vstack([scattered(rng, *size) / 4 + np.divide(size, 3), scattered(rng, *size)]).astype(np.float32)
     np.testing.assert_allclose(
         sample(mosaic, pixels, pattern)[:-1], bilinear(malvar(mosaic, pattern), pixels), atol=1e-5
     )
 
 
-def test_recolouring_acts_on_pixels_before_they_blend(isa):
-    image, pixels = rng.integers(0, 256, (9, 11, 3), np.uint8), scattered(11, 9)
+def test_recolouring_acts_on_pixels_before_they_blend(isa, rng):
+    image, pixels = rng.integers(0, 256, (9, 11, 3), np.uint8), scattered(rng, 11, 9)
     image[0, :2] = [[0] * 3, [90] * 3]
     change = Recolouring((0.8, 0.7, 0.9), (0.1, 0.1, 0.05), hue=-0.23, saturation=1.4, gamma=1.3, gain=1.1)
     hsv = [colorsys.rgb_to_hsv(*rgb) for rgb in image.reshape(-1, 3) / 255 * change.scale + change.shift]
@@ -110,7 +114,7 @@ def test_recolouring_acts_on_pixels_before_they_blend(isa):
 
 
 @pytest.mark.parametrize("name", ["GREY", "RGGB"])
-def test_wild_coordinates_stay_inside_the_frame(isa, name):
+def test_wild_coordinates_stay_inside_the_frame(isa, rng, name):
     pixels = rng.choice([np.nan, np.inf, -np.inf, 1e30, -1e30, 3], (50, 2))
     np.testing.assert_allclose(sample(np.full((6, 6), 51, np.uint8), pixels, name)[:-1], 0.2, atol=1e-6)
 

@@ -65,4 +65,5 @@ def test_the_environment_sets_threads_and_instruction_set():
 
 @pytest.mark.parametrize(("name", "value"), [("FOVEAL_THREADS", "many"), ("FOVEAL_SIMD", "mmx")])
 def test_a_bad_environment_is_named(name, value):
-    assert value in python("-c", "import foveal.kernels", **{name: value}).stderr
+    error = python("-c", "import foveal.kernels", **{name: value}).stderr.splitlines()[-1]
+    assert "FovealError" in error and repr(value) in error

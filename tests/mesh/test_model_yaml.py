@@ -43,10 +43,10 @@ def test_dense_layers_survive_the_round_trip(tmp_path):
 def test_only_what_engines_can_run_is_written():
     with pytest.raises(FovealError, match="edge_type SAME"):
         model_yaml_text(small_model(edge_type="SAME"))
-    for change in ({"dilation": 2}, {"activation": "sigmoid"}):
+    for change, cause in ({"dilation": 2}, "dilated"), ({"activation": "sigmoid"}, "sigmoid"):
         model = small_model()
         model.layers[1] = model.layers[1]._replace(**change)
-        with pytest.raises(FovealError, match=r"dilated|sigmoid"):
+        with pytest.raises(FovealError, match=cause):
             model_yaml_text(model)
 
 

@@ -266,7 +266,7 @@ def test_a_step_on_meta_takes_nothing_from_the_host(case, as_accelerator, monkey
     stepper(batch, 0)
     with StaysOnMeta():
         stepper(batch, 1)
-    assert all(tensor.is_meta for tensor in stepper.optimiser.state.values())
+    assert {tensor.device for tensor in stepper.optimiser.state.values()} == {META}
 
 
 @pytest.mark.cuda

@@ -151,7 +151,8 @@ def test_bad_settings_are_named_and_leave_no_run(shapes, tmp_path, options, mess
 
 def test_an_odd_sample_never_gets_a_batch_to_itself(shapes, tmp_path):
     config = {"batch_size": 2, "validation_share": 0}
-    assert foveal.train(shapes(1), tmp_path, model="lenet", epochs=1, config=config).model
+    foveal.train(shapes(1), tmp_path, model="lenet", epochs=1, config=config)
+    assert Checkpoint.load(tmp_path).progress.step == 1  # the three samples in one batch
 
 
 def test_an_empty_class_folder_is_not_dropped(shapes, write_folders, tmp_path):
@@ -189,3 +190,4 @@ def test_names_that_are_not_utf8_reach_the_model_and_its_report(shapes, write_fo
     result = foveal.train(data, tmp_path / "run", config={"model": "small", "size": 8, "epochs": 1})
     assert result.model.labels == ["caf\\xe9", "tea"]
     foveal.inspect(data, tmp_path / "data.html")
+    assert all("caf\\xe9" in page.read_text() for page in (result.path / "report.html", tmp_path / "data.html"))

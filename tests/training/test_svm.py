@@ -59,6 +59,7 @@ def test_the_network_scores_as_scikit_learns_own_pipeline_does(kernel, classes):
 
 
 def test_a_bag_is_the_mean_of_gaussian_votes():
+    torch.manual_seed(0)
     network, pictures = Svm(24, 2, SvmSettings(grid=3, words=5, softness=0.3)), torch.rand(2, 1, 24, 24)
     described = network.descriptors(pictures[:, 0])
     network.set_vocabulary(words := described[0, :5] * torch.linspace(0.7, 1, 5)[:, None])
