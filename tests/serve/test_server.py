@@ -127,6 +127,13 @@ def test_a_bad_request_gets_its_reason(sketches, request_, status, message):
     assert message in response.json()["error"]
 
 
+def test_under_curls_default_type_the_body_says_what_it_is(sketches, ring_and_disc):
+    curl, png = {"Content-Type": "application/x-www-form-urlencoded"}, encoded(Image.fromarray(ring_and_disc))
+    for body, plainly in ((png, {"data": png}), (" " + json.dumps({"drawing": CROSS}), {"json": {"drawing": CROSS}})):
+        response = send(sketches, data=body, headers=curl)
+        assert response.ok and response.json() == send(sketches, **plainly).json()
+
+
 def test_other_origins_and_names_only_when_asked(sketches, pictures):
     preflight = send(sketches, "OPTIONS", headers={"Origin": FRIEND})
     assert preflight.ok and preflight.headers["Access-Control-Allow-Origin"] == FRIEND

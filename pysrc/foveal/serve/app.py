@@ -22,8 +22,8 @@ from foveal.serve.guard import Guard
 from foveal.yaml_files import convert
 
 API_VERSION = 1
-# The last two are what curl and a browser's fetch call any text, unless told otherwise.
-JSON_TYPES = ("application/json", "application/x-www-form-urlencoded", "text/plain")
+# What curl calls any body, and a browser's fetch any text, unless told otherwise.
+VAGUE_TYPES = ("application/x-www-form-urlencoded", "text/plain")
 HERE = Path(__file__).parent
 PICTURES_AT_ONCE = 2  # a decoded one can take hundreds of megabytes
 QUICK_BYTES = 1 << 16  # a drawing under this is answered sooner than a thread could be handed it
@@ -60,7 +60,7 @@ class _Predictions:
     async def respond(self, request: web.Request) -> web.Response:
         query = {key: request.query.getall(key) if key == "classes" else value for key, value in request.query.items()}
         options = convert(query, answers.Options, "the query")
-        if request.content_type in JSON_TYPES and (request.content_type == JSON_TYPES[0] or "drawing" in self.takes):
+        if await _is_json(request):
             if "drawing" not in self.takes:
                 raise FovealError(f"this model takes a {self.takes[0]}, not JSON")
             body = await request.read()
@@ -78,6 +78,13 @@ class _Predictions:
     async def _in_thread(self, answer: Callable[..., answers.Record], *arguments: Any) -> web.Response:
         async with self.turns:
             return _json(await asyncio.to_thread(answer, self.model, *arguments))
+
+
+async def _is_json(request: web.Request) -> bool:
+    """No picture format starts with a bracket."""
+    if request.content_type in VAGUE_TYPES:
+        return (await request.read()).lstrip().startswith((b"{", b"["))
+    return request.content_type == "application/json"
 
 
 async def _files(request: web.Request, *names: str) -> list[bytes]:
