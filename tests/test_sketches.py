@@ -127,6 +127,28 @@ def test_predict_command_takes_a_folder_of_anything(run, unseen, tmp_path):
     assert limited.stdout.split()[1:3] == ["100.00%", "zigzag"] and limited.stdout.endswith("d.png  blank\n")
 
 
+def test_a_folders_labels_and_notes_are_not_inputs(unseen, tmp_path):
+    picture(unseen[0]).save(tmp_path / "a.png")
+    notes = {
+        "a.json": '{"version": "5", "shapes": []}',
+        "a.png.json": "[[1, 2, 3, 4]]",
+        "labels.csv": "path,label\na.png,circle\n",
+        "metadata.jsonl": '{"file_name": "a.png", "label": "drawing"}\n',
+        "old.tar.gz": "",
+    }
+    drawings = {"b.json": json.dumps({"drawing": unseen[1]}), "c.csv": f'drawing\n"{json.dumps(unseen[2])}"\n'}
+    for name, text in (notes | drawings).items():
+        (tmp_path / name).write_text(text)
+    result = command("predict", "doodles", tmp_path, "--json")
+    assert result.exit_code == 0
+    inputs = [json.loads(line)["input"] for line in result.stdout.splitlines()]
+    assert inputs == [str(tmp_path / name) for name in ("a.png", *drawings)]
+
+    (tmp_path / "b.json").write_text(drawings["b.json"][:20])
+    errors = command("predict", "doodles", tmp_path, tmp_path / "labels.csv").stderr
+    assert "b.json, line 1" in errors and errors.count("labels.csv needs a header") == 1
+
+
 def test_kaggle_submission(run, unseen, tmp_path):
     with open(tmp_path / "test_simplified.csv", "w", newline="") as file:
         rows = [[9000003627287624 + i, "DE", json.dumps(strokes)] for i, strokes in enumerate(unseen)]

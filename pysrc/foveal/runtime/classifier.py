@@ -14,6 +14,7 @@ from foveal.runtime.session import Session
 
 Probabilities = NDArray[np.float32]
 
+BATCH = 64  # larger ones spill out of the processor's cache
 # The floor keeps every class that is in the running above zero, however the model scorns it.
 LEAST = float(np.finfo(np.float32).tiny)
 
@@ -109,6 +110,11 @@ class Classifier(Predictor):
     def probabilities(self, batch: Any, classes: Iterable[str] | None = None) -> Probabilities:
         """[N, classes], with a column for each of `labels`."""
         return self._among(self._score_batch(batch), classes)
+
+    def from_graph_inputs(self, images: NDArray[np.uint8]) -> Probabilities:
+        """`probabilities`, for pictures that are already as this model would feed them to its graph."""
+        scores = [self.session.run({"image": images[start : start + BATCH]}) for start in range(0, len(images), BATCH)]
+        return self._among(np.concatenate(scores), None)
 
     def _among(self, probabilities: Probabilities, classes: Iterable[str] | None) -> Probabilities:
         if classes is None:

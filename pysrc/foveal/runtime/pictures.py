@@ -10,11 +10,9 @@ from PIL import Image
 from foveal.data.pixels import Pixels, as_batch, as_pixels, as_rgb, is_pixel_array, picture_suffixes
 from foveal.errors import FovealError
 from foveal.kernels import int8
-from foveal.runtime.classifier import Classifier, NamedGuess, Probabilities
+from foveal.runtime.classifier import BATCH, Classifier, NamedGuess, Probabilities
 from foveal.runtime.predictor import PredictOptions
 from foveal.runtime.session import Session
-
-BATCH = 64  # larger ones spill out of the processor's cache
 
 
 class PictureClassifier(Classifier):

@@ -1,7 +1,9 @@
 """Classifying drawings, as strokes or as pictures."""
 
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import count, groupby, islice, repeat
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,20 +14,24 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from foveal import kernels
+from foveal.data.folders import companions
 from foveal.data.pixels import Pixels, as_batch, as_pixels, picture_suffixes
 from foveal.data.sketches import files
 from foveal.data.sketches.numpy_files import read_bitmaps
+from foveal.data.sketches.records import BLOCK_BYTES, find_kaggle_table
+from foveal.data.source import suffix_of
 from foveal.drawings import Drawings
 from foveal.errors import FovealError
 from foveal.kernels.strokes import from_lists
-from foveal.runtime.classifier import Classifier, Guess, NamedGuess, Probabilities
+from foveal.runtime.classifier import BATCH, Classifier, Guess, NamedGuess, Probabilities
 from foveal.runtime.predictor import PredictOptions
 from foveal.runtime.session import Feeds, Session
 
-BATCH = 64  # larger ones spill out of the processor's cache
 BITMAP_ROWS = 4096  # of a file, at a time
 MOST_FRAMED_IN_GRAPH = 1 << 18  # pixels; each needs tens of bytes there
 _ONLY_STROKES = "this model takes only strokes: it is recurrent, or was exported with --input strokes"
+_OBJECTS = re.compile(rb"\s*(\[\s*)?\{")
+_RECORD_KEY = re.compile(rb'"(drawing|word|key_id)"\s*:')
 
 Sketches = Drawings | Pixels
 
@@ -72,6 +78,24 @@ class SketchClassifier(Classifier):
     def suffixes(self) -> Container[str]:
         return {*picture_suffixes(), *files.READERS, files.BITMAPS, ".gz"}
 
+    def _files(self, given: str, report: Callable[[FovealError], None]) -> Iterable[str]:
+        """In a folder, labels and notes on the pictures are not inputs."""
+
+        @lru_cache(16)
+        def sidecars(folder: str) -> set[str]:
+            paths = [os.path.join(folder, name) for name in os.listdir(folder)]
+            pictures = (path for path in paths if suffix_of(path) in picture_suffixes())
+            return companions((path for path in paths if suffix_of(path) == ".json"), pictures)
+
+        def is_input(path: str) -> bool:
+            try:
+                is_sidecar = suffix_of(path) == ".json" and path in sidecars(path.removesuffix(os.path.basename(path)))
+                return not (is_sidecar or _holds_other_data(path))
+            except (OSError, FovealError):
+                return True  # reading it will say what is wrong
+
+        return (path for path in super()._files(given, report) if path == given or is_input(path))
+
     def answer_file(self, path: str, options: PredictOptions) -> Iterable[NamedGuess]:
         if files.format_of(path) in (*files.READERS, files.BITMAPS):
             return self._answer_many(path, options)
@@ -117,6 +141,18 @@ class SketchClassifier(Classifier):
             raise FovealError("probabilities takes a batch or a list; use predict for one drawing")
         scores = [self._run(sketches) for sketches in _pieces(batch)]
         return np.concatenate([np.empty((0, len(self.classes)), np.float32), *scores])
+
+
+def _holds_other_data(path: str) -> bool:
+    """Tables, JSON and gzip have many uses. A file that may be a damaged drawing does not count."""
+    suffix = files.format_of(path)
+    if suffix in (".csv", ".tsv"):
+        return find_kaggle_table(Path(path)) is None
+    if suffix_of(path) in (".json", ".jsonl"):
+        with open(path, "rb") as file:
+            text = file.read(BLOCK_BYTES)
+        return bool(_OBJECTS.match(text) and not _RECORD_KEY.search(text))
+    return suffix == ".gz"
 
 
 def _pieces(batch: Any) -> Iterator[Sketches]:
