@@ -85,8 +85,7 @@ def train(
     options = _given(model=name, effort=effort, epochs=epochs, seed=seed)
     flags = _given(recognized_only=recognized_only or None, crop=crop or None)
     options["data"] = _given(classes=_names(classes), group=group, per_class=per_class, kind=kind) | flags
-    start = shipped.locate(from_) if from_ else None
-    request = pipeline.Request(data, test, config, options, start, device, resume, overwrite, tensorboard, module)
+    request = pipeline.Request(data, test, config, options, from_, device, resume, overwrite, tensorboard, module)
     if not (outcome := pipeline.train(request, Path(out) if out else None)):
         return Run(Path(out or ""), {}, None)
     folder, metrics, predictor, dataset, tally = outcome

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from PIL import Image
 from sklearn.datasets import load_digits
 from training_parts import interrupted
 
@@ -159,6 +160,25 @@ def test_an_empty_class_folder_is_not_dropped(shapes, write_folders, tmp_path):
     (write_folders(tmp_path / "data", *shapes(2)) / "square").mkdir()
     with pytest.raises(FovealError, match="'square' has no training samples"):
         foveal.train(tmp_path / "data", tmp_path / "run")
+
+
+@pytest.mark.parametrize("kind", ["picture", "sketch"])
+def test_test_pictures_are_decoded_once_and_before_training(shape_folders, tmp_path, monkeypatch, kind):
+    data, options = shutil.copytree(shape_folders, tmp_path / "data"), {"kind": kind, "epochs": 1, **QUICK}
+    (bad := data / "test/ring/cut.png").write_bytes((data / "test/ring/001.png").read_bytes()[:200])
+    with pytest.raises(FovealError, match=r"cut\.png"):
+        foveal.train(data, tmp_path / "run", **options)
+    assert not (tmp_path / "run").exists()
+
+    bad.unlink()
+    opened = []
+    monkeypatch.setattr(Image, "open", lambda file, real=Image.open: [opened.append(str(file)), real(file)][1])
+    monkeypatch.setattr("foveal.report.model_report.write_report", lambda *_: None)  # which shows a few mistakes
+    result = foveal.train(data, tmp_path / "run", **options)
+    assert opened.count(str(data / "test/ring/001.png")) == 1
+    scores, again = result.metrics["test"], foveal.evaluate(result.model, data)
+    assert scores["per_class"] == again["per_class"]
+    assert scores["calibration_error"] == pytest.approx(again["calibration_error"], abs=1e-5)
 
 
 @pytest.mark.parametrize("out", [None, "results/first"])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from foveal.data.dataset import Dataset, Split
+from foveal.data.pixels import Pixels
 from foveal.errors import FovealError
 from foveal.evaluation import mesh
 from foveal.evaluation.seeker import SeekerTally
@@ -23,21 +24,29 @@ def scored_splits(dataset: Dataset) -> list[Split]:
     return list(dataset.splits.values())
 
 
-def evaluate(model: Any, dataset: Dataset, splits: Sequence[Split]) -> Tally | SeekerTally:
-    """Samples reach the model as they were given, exactly as they would in prediction."""
+def evaluate(
+    model: Any, dataset: Dataset, splits: Sequence[Split], decoded: Pixels | None = None
+) -> Tally | SeekerTally:
+    """Samples reach the model exactly as in prediction. `decoded` has the graph's inputs for a lone split's store."""
     if (model.kind == "mesh") != (dataset.kind == "mesh"):
         raise FovealError(f"{dataset.name} holds {dataset.kind} data, and this is a {model.kind} model")
-    return (mesh.evaluate if dataset.kind == "mesh" else _classify)(model, dataset, splits)
+    if dataset.kind == "mesh":
+        return mesh.evaluate(model, dataset, splits)
+    return _classify(model, dataset, splits, decoded)
 
 
-def _classify(model: Classifier, dataset: Dataset, splits: Sequence[Split]) -> Tally:
+def _classify(model: Classifier, dataset: Dataset, splits: Sequence[Split], decoded: Pixels | None) -> Tally:
     tally = Tally(model.classes)
     with bar("scoring", sum(map(len, splits)), unit="sample") as progress:
         for split in splits:
             positions = dataset.positions_in(model.classes, split, "the model")
             for start in range(0, len(split), BATCH):
                 rows = split.rows[start : start + BATCH]
-                probabilities, labels = model.probabilities(split.samples.take(rows)), positions[split.labels[rows]]
+                labels = positions[split.labels[rows]]
+                if decoded is None:
+                    probabilities = model.probabilities(split.samples.take(rows))
+                else:
+                    probabilities = model.from_graph_inputs(decoded[rows])
                 tally.add(probabilities, labels)
                 tally.mistakes.add(probabilities, labels, split.samples, rows)
                 progress.update(len(rows))

@@ -28,6 +28,7 @@ class Progress(msgspec.Struct, kw_only=True):
     data: str
     samples: int | None = None
     source: str | None = None  # where the data was, as a file: URI, since a path need not be UTF-8
+    start: str | None = None  # the model that this one was fine-tuned from: a shipped name or an absolute path
     step: int = 0
     seconds: float = 0.0
     waiting: float = 0.0  # how many of those seconds went on making batches

@@ -54,8 +54,8 @@ def checked_session(task: AnyTask, checkpoint: Checkpoint, path: Path, options: 
     with torch.no_grad():
         graph = task.graph(calibration, examples, options)
         checks = list(graph.checks)
-    # Only the recipe: the data's paths and patterns are nobody else's business.
-    training = {key: value for key, value in task.settings().items() if key != "data"}
+    # Only the recipe: where the data was, and how it was chosen and split, is nobody else's business.
+    training = {key: value for key, value in task.settings().items() if key not in ("data", "split_seed")}
     training["temperature"] = calibration.temperature
     info = ModelInfo(
         kind=task.kind,

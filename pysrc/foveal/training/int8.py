@@ -124,7 +124,7 @@ def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
         raise FovealError(f"{dataset.name} holds mesh data, and this is a {task.kind} model")
     if "train" not in dataset.splits:
         raise FovealError(f"{dataset.name} has no training split, and int8 is never fitted to a test split")
-    dataset = with_validation(dataset, recipe.data.group, recipe.seed, recipe.validation_share or None)
+    dataset = with_validation(dataset, recipe.data.group, recipe.validation_seed, recipe.validation_share or None)
     dataset = replace(dataset, splits={name: split for name, split in dataset.splits.items() if name != "test"})
     if options.classes:
         wanted, own = task.classes.choose(options.classes, "the model"), dataset.classes

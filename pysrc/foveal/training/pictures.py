@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from foveal import kernels
 from foveal.data.dataset import Dataset, Rows, Split
-from foveal.data.pictures import Pictures, rgb_at
-from foveal.data.pixels import as_rgb
+from foveal.data.pictures import PictureFiles, Pictures, rgb_at
+from foveal.data.pixels import Pixels, as_rgb
 from foveal.data.sketches.store import DrawingStore
 from foveal.errors import FovealError
 from foveal.kernels import PictureAugmentation, PictureFeatures
@@ -112,6 +112,9 @@ class PictureTask(ClassifierTask[PictureRecipe]):
             return Batch((_as_input(batch),), torch.from_numpy(labels))
 
         return feed
+
+    def graph_inputs(self, split: Split) -> Pixels | None:
+        return rgb_at(split.samples, self.recipe.size) if isinstance(split.samples, PictureFiles) else None
 
     def device_feeder(self, split: Split, device: torch.device, room: int) -> DeviceFeeder | None:
         recipe, mirrored, overlays = self.recipe, self._mirrored_classes(), self._overlays

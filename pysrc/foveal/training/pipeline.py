@@ -2,20 +2,19 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import torch
 
-from foveal import evaluation, kernels, runtime
+from foveal import evaluation, kernels, runtime, shipped
 from foveal.data import formats
 from foveal.data.dataset import Dataset
 from foveal.data.formats import Data
-from foveal.data.splits import with_validation
 from foveal.errors import FovealError
 from foveal.evaluation.seeker import SeekerTally
 from foveal.evaluation.tally import Tally
@@ -28,7 +27,7 @@ from foveal.training import fine_tuning, own_modules, processes, run, task_type
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
-from foveal.training.recipe import Choices, Settings, merged, model_settings
+from foveal.training.recipe import Choices, Effort, Settings, differences, merged, model_settings
 from foveal.training.solving import Solvable, solve
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.training.tensorboard import curve_log
@@ -37,13 +36,13 @@ from foveal.yaml_files import convert, read_yaml
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for. `options` are settings too, and win over `config`."""
+    """What the user asked for. `options` are settings too. They and `from_` win over `config`."""
 
     data: Data
     test: Data | None
     config: str | os.PathLike[str] | Mapping[str, Any] | None
     options: Settings
-    start: Path | None
+    from_: str | os.PathLike[str] | None
     device: str | None
     resume: bool
     overwrite: bool
@@ -54,6 +53,34 @@ class Request:
     def origin(self) -> str:
         """Where a bad setting is said to be."""
         return str(self.config) if isinstance(self.config, str | os.PathLike) else "settings"
+
+    @cached_property
+    def _document(self) -> Mapping[str, Any]:
+        config = self.config
+        document = read_yaml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
+        if isinstance(config, str | os.PathLike) and is_mesh_config(document):
+            # The reader brings its settings along with the frames.
+            return {"data": {"config": os.path.abspath(config)}}
+        check_version(document.get("format_version", RUN_VERSION), RUN_VERSION, self.origin)
+        return document
+
+    @property
+    def configured(self) -> Settings:
+        """The settings in `config`."""
+        return {key: value for key, value in self._document.items() if key not in ("format_version", "from")}
+
+    @property
+    def start(self) -> Path | None:
+        """Where the model to fine-tune is."""
+        start = self.from_ or self._document.get("from")
+        if not isinstance(start, str | os.PathLike | None):
+            raise FovealError(f"{self.origin}: `from` must be a model's name or path, not {start!r}")
+        return shipped.locate(start) if start else None
+
+    @property
+    def changes_effort(self) -> bool:
+        """Whether the options ask for another effort than `config` was made for."""
+        return len({str(layer["effort"]) for layer in (self._document, self.options) if "effort" in layer}) > 1
 
 
 class Outcome(NamedTuple):
@@ -77,11 +104,16 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
     resumed = Checkpoint.load(out) if out and request.resume and (out / CHECKPOINT_FILE).exists() else None
     if out and not resumed:
         run.check_free(out, request.overwrite)
-    settings = merged(
-        resumed.progress.recipe if resumed else fine_tuning.reading(request.start), requested_settings(request)
-    )
+    # A resumed run has already taken what it should of a file for another effort.
+    asked = request.options if resumed and request.changes_effort else requested_settings(request)
+    settings = merged(resumed.progress.recipe if resumed else fine_tuning.reading(request.start), asked)
+    dataset = _read(request, convert(settings, Choices, request.origin))
+    if not resumed and request.start and request.start.is_dir():
+        settings = _with_earlier_split(settings, request.start, dataset)
     choices = convert(settings, Choices, request.origin)
-    dataset = _read(request, choices)
+    say(f"Found {(dataset := choices.split(dataset))}")
+    if "validation" not in dataset.splits:
+        warn("No samples are set aside for validation, so the probabilities will not be calibrated")
 
     with _torch_as_chosen(choices.seed, device):
         if resumed:
@@ -89,7 +121,9 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
         else:
             task = new_task(request, dataset, settings, choices)
         task.check_recipe(dataset)
-        checkpoint = resumed or run.new_checkpoint(task, dataset)
+        # Now, so that a bad picture costs no training. Scoring then need not decode any again.
+        decoded = {"test": task.graph_inputs(dataset.splits["test"])} if "test" in dataset.splits else {}
+        checkpoint = resumed or run.new_checkpoint(task, dataset, request.start)
         if request.module is not None and not resumed:
             own_modules.check_export(task, checkpoint)
         processes.check_agreement([checkpoint.progress.recipe, checkpoint.progress.data, checkpoint.progress.step])
@@ -106,8 +140,11 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
             if request.module is not None:
                 request.module.load_state_dict(task.network.state_dict())
             model = runtime.load(folder)
-            held_out = {name: split for name, split in dataset.splits.items() if name != "train"}
-            tallies = {name: evaluation.evaluate(model, dataset, [split]) for name, split in held_out.items()}
+            tallies = {
+                name: evaluation.evaluate(model, dataset, [split], decoded.get(name))
+                for name, split in dataset.splits.items()
+                if name != "train"
+            }
             metrics = _metrics({name: tally.summary() for name, tally in tallies.items()}, checkpoint, task)
             write_atomically(folder / METRICS_FILE, msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
     return Outcome(folder, metrics, model, dataset, tallies.get(metrics["split"]))
@@ -144,16 +181,7 @@ def _name(data: Data) -> str:
 
 
 def requested_settings(request: Request) -> Settings:
-    return merged(_config(request), request.options)
-
-
-def _config(request: Request) -> Settings:
-    config = request.config
-    settings = read_yaml(Path(config)) if isinstance(config, str | os.PathLike) else config or {}
-    if isinstance(config, str | os.PathLike) and is_mesh_config(settings):
-        return {"data": {"config": os.path.abspath(config)}}  # the reader brings its settings along with the frames
-    check_version(settings.get("format_version", RUN_VERSION), RUN_VERSION, request.origin)
-    return {key: value for key, value in settings.items() if key != "format_version"}
+    return merged(request.configured, request.options)
 
 
 def _read(request: Request, choices: Choices) -> Dataset:
@@ -165,11 +193,22 @@ def _read(request: Request, choices: Choices) -> Dataset:
     elif dataset.missing_test:
         warn(dataset.missing_test)
     task_type(dataset.kind).check(dataset)
-    dataset = with_validation(dataset, choices.data.group, choices.seed, choices.validation_share)
-    say(f"Found {dataset}")
-    if "validation" not in dataset.splits:
-        warn("No samples are set aside for validation, so the probabilities will not be calibrated")
     return dataset
+
+
+def _with_earlier_split(settings: Settings, start: Path, dataset: Dataset) -> Settings:
+    """On a run's own data, any other split than its own would validate on samples that it has learnt."""
+    earlier = Checkpoint.load(start)
+    then, now = convert(earlier.progress.recipe, Choices, start), convert(settings, Choices, "settings")
+    with suppress(FovealError):  # its group pattern need not fit other data
+        if run.was_trained_on(earlier, then.split(dataset)):
+            split = {
+                "data": {"group": then.data.group if now.data.group is None else now.data.group},
+                "validation_share": then.validation_share if now.validation_share is None else now.validation_share,
+                "split_seed": then.validation_seed if now.split_seed is None else now.split_seed,
+            }
+            return merged(settings, split)
+    return settings
 
 
 @contextmanager
@@ -187,8 +226,21 @@ def _torch_as_chosen(seed: int, device: torch.device) -> Iterator[None]:
 
 def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Choices) -> AnyTask:
     earlier = run.trainable(request.start, dataset) if request.start else None
-    name = settings.get("model") or (earlier and earlier.progress.recipe.get("model"))
-    kind = task_type(dataset.kind, name, request.module)
+    if request.changes_effort:
+        settings = merged(_without_effort(request, dataset, earlier, settings), request.options)
+    kind, defaults = _defaults(request, dataset, earlier, choices.effort, settings)
+    task = kind(convert(merged(defaults, settings), kind.recipe_type, request.origin), dataset.classes)
+    if earlier:
+        fine_tuning.start_from(task, earlier, dataset.splits["train"], request.start)
+    return task
+
+
+def _defaults(
+    request: Request, dataset: Dataset, earlier: Checkpoint | None, effort: Effort, chosen: Settings
+) -> tuple[type[AnyTask], Settings]:
+    """The type of task, and what its data, its model and the run that it starts from put under the `chosen`."""
+    name = chosen.get("model") or (earlier and earlier.progress.recipe.get("model"))
+    kind, samples, brought = task_type(dataset.kind, name, request.module), len(dataset.splits["train"]), Settings()
     if earlier:
         if earlier.progress.kind != dataset.kind:
             raise FovealError(f"{request.start} is a {earlier.progress.kind} model, and this is {dataset.kind} data")
@@ -197,15 +249,26 @@ def new_task(request: Request, dataset: Dataset, settings: Settings, choices: Ch
             raise FovealError("--from is for neural networks; an SVM is always fitted afresh, and passes nothing on")
         # Through the recipe's type, which fills in any setting that is newer than the run.
         recipe = msgspec.to_builtins(convert(earlier.progress.recipe, kind.recipe_type, request.start))
-        tuning = fine_tuning.settings(dataset.kind, choices.effort, len(dataset.splits["train"]))
-        settings = merged(tuning, {key: recipe[key] for key in kind.inherited}, settings)
+        tuning = fine_tuning.settings(dataset.kind, effort, samples)
+        brought = merged(tuning, {key: recipe[key] for key in kind.inherited})
     if model := registry.find(name, dataset.kind):
-        settings = merged(model_settings(model, choices.effort, len(dataset.splits["train"])), settings)
-    settings = merged(kind.defaults(dataset, choices.effort, settings), settings)
-    task = kind(convert(settings, kind.recipe_type, request.origin), dataset.classes)
-    if earlier:
-        fine_tuning.start_from(task, earlier, dataset.splits["train"], request.start)
-    return task
+        brought = merged(model_settings(model, effort, samples), brought)
+    return kind, merged(kind.defaults(dataset, effort, merged(brought, chosen)), brought)
+
+
+def _without_effort(request: Request, dataset: Dataset, earlier: Checkpoint | None, settings: Settings) -> Settings:
+    """A run's config.yaml lists all that its effort chose. This leaves only what the user did, less the epochs."""
+    then = merged(request.options, request.configured, {} if request.module is None else {"model": own_modules.OWN})
+    kind, defaults = _defaults(request, dataset, earlier, convert(then, Choices, request.origin).effort, then)
+    fields = msgspec.structs.fields(kind.recipe_type)
+    unset = {field.name: field.default for field in fields if field.default is not msgspec.NODEFAULT}
+    own = differences(settings, merged(_plain(unset), _plain(defaults)))
+    return {key: value for key, value in own.items() if key != "epochs"}
+
+
+def _plain(settings: Settings) -> Settings:
+    """As a file would hold them."""
+    return msgspec.json.decode(msgspec.json.encode(settings))
 
 
 def _resumed_task(checkpoint: Checkpoint, dataset: Dataset, settings: Settings, folder: object, module: Any) -> AnyTask:

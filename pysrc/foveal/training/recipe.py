@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from foveal.data.dataset import ReadOptions
+from foveal.data.dataset import Dataset, ReadOptions
+from foveal.data.splits import with_validation
 from foveal.errors import FovealError
 from foveal.nn.registry import Model
 
@@ -14,6 +15,7 @@ Effort = Literal["quick", "standard", "best"]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Settings = dict[str, Any]
 
 MOST_EPOCHS = 200
@@ -24,9 +26,17 @@ class Choices(msgspec.Struct, frozen=True, kw_only=True):
     """The settings that are needed before the kind of input is known."""
 
     effort: Effort = "standard"
-    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+    seed: Seed = 0
     data: ReadOptions = ReadOptions()
     validation_share: Annotated[float, Meta(ge=0, le=0.33)] | None = None
+    split_seed: Seed | None = None  # where it is not `seed`
+
+    @property
+    def validation_seed(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
+
+    def split(self, dataset: Dataset) -> Dataset:
+        return with_validation(dataset, self.data.group, self.validation_seed, self.validation_share)
 
 
 class Recipe(Choices, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -75,6 +85,18 @@ def chosen_count(chosen: Settings, name: str) -> int | None:
     """The user's value, unless it is one that the recipe is about to refuse."""
     value = chosen.get(name)
     return value if isinstance(value, int) and 0 < value <= 10**9 else None
+
+
+def differences(settings: Mapping[str, Any], base: Mapping[str, Any]) -> Settings:
+    """The least that gives `settings` when it is merged over `base`."""
+    result: Settings = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            if inner := differences(value, base[key]):
+                result[key] = inner
+        elif key not in base or value != base[key]:
+            result[key] = value
+    return result
 
 
 def merged(*layers: Mapping[str, Any], _depth: int = 0) -> Settings:

@@ -1,6 +1,7 @@
 """A run folder: starting one, picking one up again, and taking its weights elsewhere."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fcntl import LOCK_EX, LOCK_NB, flock
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 import yaml
 
+from foveal import shipped
 from foveal.data.dataset import Dataset
 from foveal.errors import FovealError
 from foveal.progress import say, warn
@@ -98,20 +100,28 @@ def _digest(dataset: Dataset) -> str:
     return summary.hexdigest()[:16]
 
 
+def was_trained_on(checkpoint: Checkpoint, dataset: Dataset) -> bool:
+    """Whether the training split has the same classes, rows and labels."""
+    return _digest(dataset) == checkpoint.progress.data
+
+
 def check_same_data(checkpoint: Checkpoint, dataset: Dataset, folder: object) -> None:
     progress = checkpoint.progress
-    if _digest(dataset) != progress.data:
+    if not was_trained_on(checkpoint, dataset):
         raise FovealError(f"{folder} was started on other data than {dataset.name}")
     if progress.samples not in (None, dataset.splits["train"].samples.checksum()):
         remedy = "to build on it, use --from and a new --out"
         raise FovealError(f"samples in {dataset.name} have changed since {folder} was started; {remedy}")
 
 
-def new_checkpoint(task: AnyTask, dataset: Dataset) -> Checkpoint:
+def new_checkpoint(task: AnyTask, dataset: Dataset, start: Path | None = None) -> Checkpoint:
     recipe = task.settings()
     source = dataset.path.absolute().as_uri() if dataset.path else None
     data, samples = _digest(dataset), dataset.splits["train"].samples.checksum()
     progress = Progress(kind=task.kind, classes=task.classes, recipe=recipe, data=data, samples=samples, source=source)
+    if start:
+        name = start.name if start.parent == Path(shipped.__file__).parent else start.absolute()
+        progress.start = os.fsencode(name).decode(errors="backslashreplace")  # JSON and YAML hold only Unicode
     examples = task.examples(dataset.splits["train"])
     return Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
 
@@ -124,7 +134,8 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
     checkpoint.save(folder)
     for name in RUN_FILES[1:] if checkpoint.progress.step == 0 else ():
         (folder / name).unlink(missing_ok=True)
-    settings = {"format_version": RUN_VERSION, **checkpoint.progress.recipe}
+    start = {"from": checkpoint.progress.start} if checkpoint.progress.start else {}
+    settings = {"format_version": RUN_VERSION, **start, **checkpoint.progress.recipe}
     write_atomically(folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True).encode())
 
 

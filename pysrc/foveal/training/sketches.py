@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from foveal import kernels
 from foveal.data.dataset import Dataset, Rows, Samples, Split
-from foveal.data.pictures import PictureArray, Pictures
+from foveal.data.pictures import PictureArray, PictureFiles, Pictures
 from foveal.data.pixels import Pixels
 from foveal.data.sketches.store import DrawingStore
 from foveal.kernels import StrokeJitter
@@ -104,6 +104,11 @@ class SketchTask(ClassifierTask[SketchRecipe]):
             return Batch((bitmaps.permute(0, 3, 1, 2),), torch.from_numpy(split.labels[rows].astype(np.int64)))
 
         return feed
+
+    def graph_inputs(self, split: Split) -> Pixels | None:
+        if not isinstance(split.samples, PictureFiles):
+            return None
+        return split.samples.prepared(f"fed {self.view}", lambda some: self.view.feeds(some)["image"])
 
     def examples(self, split: Split) -> Examples:
         rows = split.spread(EXAMPLES)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from foveal.classes import Classes
 from foveal.data.dataset import Dataset, Rows, Split
+from foveal.data.pixels import Pixels
 from foveal.runtime.session import Feeds
 from foveal.training.optimisers import Optimiser, optimiser_for
 from foveal.training.recipe import Effort, Recipe, Settings
@@ -118,6 +119,10 @@ class Task(ABC, Generic[R]):
 
     def check_recipe(self, dataset: Dataset) -> None:
         """Refuse data that does not suit these settings, still before anything is written."""
+
+    def graph_inputs(self, split: Split) -> Pixels | None:
+        """The exported graph's `image` for each sample in the store, if they are picture files."""
+        return None
 
     def previewer(self, split: Split) -> Feeder:
         """The feeder's samples as pictures, for people to look at."""
