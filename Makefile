@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-NATIVE = setup.py $(wildcard csrc/*.h csrc/*/*.[ch] pysrc/foveal/kernels/*.pyx pysrc/foveal/kernels/*.pxi)
+NATIVE = setup.py csrc/flags.mk $(wildcard csrc/*.h csrc/*/*.[ch] pysrc/foveal/kernels/*.pyx pysrc/foveal/kernels/*.pxi)
 
 .PHONY: demo test lint bench bench-training
 

@@ -178,6 +178,14 @@ FV_INLINE void vf_store_n(float *to, vf v, size_t count) {
 #endif
 }
 
+enum { CACHE_LINE = 64 };
+
+/* These ask for the line that lies `ahead` bytes on, which need not exist. */
+FV_INLINE void fv_will_read(const void *at, size_t ahead) { __builtin_prefetch((const void *)((uintptr_t)at + ahead)); }
+FV_INLINE void fv_will_write(const void *at, size_t ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)at + ahead), 1);
+}
+
 /* Packs the lanes where `mask` is set at the front, and gives their number. `to` needs room for a whole vector. */
 FV_INLINE size_t vi_store_chosen(int32_t *to, vi v, vi mask) {
     unsigned bits = vi_bits(mask);

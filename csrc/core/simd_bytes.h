@@ -144,4 +144,53 @@ FV_INLINE vi vh_dot(vh a, vh b) {
 #endif
 }
 
+/* The upper halves of the unsigned products. */
+FV_INLINE vh vh_high_product(vh a, vh b) {
+#ifdef X86
+    return (vh)X86(mulhi_epu16)((v_raw)a, (v_raw)b);
+#else
+    uint16x8_t x = (uint16x8_t)a, y = (uint16x8_t)b;
+    uint32x4_t low = vmull_u16(vget_low_u16(x), vget_low_u16(y)), high = vmull_high_u16(x, y);
+    return (vh)vuzp2q_u16((uint16x8_t)low, (uint16x8_t)high);
+#endif
+}
+
+/* Each group holds that group's eight halves of `a`, then of `b`. None may be above 255. */
+FV_INLINE vb vh_pack_groups(vh a, vh b) {
+#ifdef X86
+    return (vb)X86(packus_epi16)((v_raw)a, (v_raw)b);
+#else
+    return (vb)vuzp1q_u8((uint8x16_t)a, (uint8x16_t)b);
+#endif
+}
+
+/* The same sixteen bytes in every group. */
+FV_INLINE vb vb_repeat(const void *group) {
+#if LANES == 16
+    return (vb)_mm512_broadcast_i32x4(_mm_loadu_si128(group));
+#elif LANES == 8
+    return (vb)_mm256_broadcastsi128_si256(_mm_loadu_si128(group));
+#else
+    return vb_load(group);
+#endif
+}
+
+/* That from `offset` bytes into a run of `size`, with zeros past its end. */
+FV_INLINE vb vb_repeat_within(const uint8_t *run, size_t offset, size_t size) {
+    if (__builtin_expect(offset + 16 <= size, 1)) return vb_repeat(run + offset);
+    const vb end = vb_load_within(run, offset, size);
+    return vb_repeat(&end);
+}
+
+/* Group g is the sixteen bytes at from[g] + offset. */
+FV_INLINE vb vb_load_groups(const uint8_t *const *from, size_t offset) {
+#if LANES == 8
+    return (vb)_mm256_loadu2_m128i((const void *)(from[1] + offset), (const void *)(from[0] + offset));
+#else
+    vb v;
+    for (int g = 0; g < GROUPS; g++) memcpy((uint8_t *)&v + 16 * g, from[g] + offset, 16);
+    return v;
+#endif
+}
+
 #endif

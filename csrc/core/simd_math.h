@@ -34,22 +34,28 @@ FV_INLINE vf vf_log(vf x) {
     return series + vf_from(twos) * FV_LN2_LOW + vf_from(twos) * FV_LN2_HIGH;
 }
 
-/* x^power for x of 0 to 1 and a positive power, within about 1e-6. Gives 0 for x below 1e-30. It needs no division, and
- * takes half the steps of vf_exp(power * vf_log(x)). */
-FV_INLINE vf vf_unit_power(vf x, float power) {
+/* These two are within about 1e-6, need no division, and take half the steps of vf_log and vf_exp. */
+
+/* Gives NaN for x below 1e-30. */
+FV_INLINE vf vf_rough_log2(vf x) {
     const int32_t root_half = 0x3F3504F3;
-    const float rounder = 0x1.8p23f + 127;
     vi twos = (vi)((vu)x - root_half) >> 23;
     vf m = (vf)((vu)x - ((vu)twos << 23)) - 1;
     vf series =
         1.44269739f +
         m * (-0.721371439f +
              m * (0.48057291f + m * (-0.359091145f + m * (0.296108054f + m * (-0.271650233f + m * 0.173154387f)))));
-    vf log2 = vf_max((m * series + vf_from(twos)) * power, vf_splat(-127));
-    vf biased = log2 + rounder, r = log2 - (biased - rounder);
-    series =
+    return (vf)((vi)(m * series + vf_from(twos)) | (x <= 1e-30f));
+}
+
+/* For x up to 0. Gives 0 for NaN. */
+FV_INLINE vf vf_rough_exp2(vf x) {
+    const float rounder = 0x1.8p23f + 127;
+    x = vf_max(x, vf_splat(-127));
+    vf biased = x + rounder, r = x - (biased - rounder);
+    vf series =
         1 + r * (0.693146978f + r * (0.240222421f + r * (0.0555073375f + r * (0.00967151287f + r * 0.00132647239f))));
-    return (vf)((vi)(series * (vf)((vu)biased << 23)) & (x > 1e-30f));
+    return series * (vf)((vu)biased << 23);
 }
 
 #endif

@@ -92,22 +92,24 @@ FV_INLINE void zip_groups(vf *v, int span) {
 #define EVEN_LANES(i) ((i) / 4 * 4 + (i) % 2 * 2 + (i) % 4 / 2 * LANES)
 #define ODD_LANES(i) (EVEN_LANES(i) + 1)
 
+/* Each group of four vectors, as a square of its own. The results go `step` apart. */
+FV_INLINE void transpose_groups(vf *out, int step, const vf *v) {
+    vf low[2] = {SHUFFLE(v[0], v[2], LOW_LANES), SHUFFLE(v[1], v[3], LOW_LANES)};
+    vf high[2] = {SHUFFLE(v[0], v[2], HIGH_LANES), SHUFFLE(v[1], v[3], HIGH_LANES)};
+    out[0] = SHUFFLE(low[0], low[1], LOW_LANES), out[step] = SHUFFLE(low[0], low[1], HIGH_LANES);
+    out[2 * step] = SHUFFLE(high[0], high[1], LOW_LANES), out[3 * step] = SHUFFLE(high[0], high[1], HIGH_LANES);
+}
+
 /* Of LANES vectors, in place. */
 FV_INLINE void transpose(vf *v) {
-    vf quads[4][GROUPS];
+    vf quads[LANES];
 #pragma GCC unroll 4
-    for (int g = 0; g < GROUPS; g++) {
-        const vf *r = v + 4 * g;
-        vf low[2] = {SHUFFLE(r[0], r[2], LOW_LANES), SHUFFLE(r[1], r[3], LOW_LANES)};
-        vf high[2] = {SHUFFLE(r[0], r[2], HIGH_LANES), SHUFFLE(r[1], r[3], HIGH_LANES)};
-        quads[0][g] = SHUFFLE(low[0], low[1], LOW_LANES), quads[1][g] = SHUFFLE(low[0], low[1], HIGH_LANES);
-        quads[2][g] = SHUFFLE(high[0], high[1], LOW_LANES), quads[3][g] = SHUFFLE(high[0], high[1], HIGH_LANES);
-    }
+    for (int g = 0; g < GROUPS; g++) transpose_groups(quads + g, GROUPS, v + 4 * g);
 #pragma GCC unroll 4
     for (int i = 0; i < 4; i++) {
-        zip_groups(quads[i], GROUPS);
+        zip_groups(quads + i * GROUPS, GROUPS);
 #pragma GCC unroll 4
-        for (int g = 0; g < GROUPS; g++) v[4 * g + i] = quads[i][g];
+        for (int g = 0; g < GROUPS; g++) v[4 * g + i] = quads[i * GROUPS + g];
     }
 }
 

@@ -118,9 +118,10 @@ static void jitter(float *rgb, grid g, fv_tone tone) {
     float mean_luma = vf_sum(sum) / (float)(g.height * g.width);
     FOR_VECTORS(g, x, at) {
         load_rgb(channels, rgb, g, at);
-        apply_tone(channels, 3, &tone, mean_luma, 1);
-        for (size_t c = 0; c < 3; c++) vf_store(rgb + c * g.size + at, channels[c]);
+        relight(channels, 3, &tone, mean_luma);
+        for (size_t c = 0; c < 3; c++) vf_store(rgb + c * g.size + at, vf_clamp(channels[c], 0, 1));
     }
+    for (size_t c = 0; c < 3; c++) apply_gamma((vf *)(rgb + c * g.size), g.height * g.pitch / LANES, tone.gamma, 1);
 }
 
 static void blur(float *rgb, float *spare, grid g, const fv_picture_draw *draw) {

@@ -88,15 +88,19 @@ FV_INLINE vf filter_input(const void *row, size_t x, vf origin, filter_form form
 /* `rows` is centred on the first of ROWS. */
 FV_INLINE void filter_down(float *lines, const void *const *rows, size_t x, vf origin, const float *weights, int radius,
                            filter_form form) {
-    vf sums[ROWS];
+    vf sums[ROWS], above[ROWS], below[ROWS]; /* a step outwards brings only two new rows */
 #pragma GCC unroll 4
-    for (int j = 0; j < ROWS; j++) sums[j] = filter_input(rows[j], x, origin, form) * weights[0];
+    for (int j = 0; j < ROWS; j++)
+        above[j] = below[j] = filter_input(rows[j], x, origin, form), sums[j] = above[j] * weights[0];
 #pragma GCC unroll 4
-    for (int k = 1; k <= radius; k++)
+    for (int k = 1; k <= radius; k++) {
 #pragma GCC unroll 4
-        for (int j = 0; j < ROWS; j++)
-            sums[j] +=
-                (filter_input(rows[j - k], x, origin, form) + filter_input(rows[j + k], x, origin, form)) * weights[k];
+        for (int j = 1; j < ROWS; j++) above[ROWS - j] = above[ROWS - j - 1], below[j - 1] = below[j];
+        above[0] = filter_input(rows[-k], x, origin, form);
+        below[ROWS - 1] = filter_input(rows[ROWS - 1 + k], x, origin, form);
+#pragma GCC unroll 4
+        for (int j = 0; j < ROWS; j++) sums[j] += (above[j] + below[j]) * weights[k];
+    }
 #pragma GCC unroll 4
     for (int j = 0; j < ROWS; j++) vf_store(lines + j * LINE, sums[j]);
 }

@@ -25,7 +25,8 @@ typedef struct {
     }
 
 FV_INLINE pixel_format format_of(const fv_images *in) { return (pixel_format){in->type, (int)in->channels}; }
-FV_INLINE int pixel_bytes(pixel_format format) { return format.channels * (format.type == FV_PIXEL_U8 ? 1 : 4); }
+FV_INLINE size_t value_bytes(fv_pixel_type type) { return type == FV_PIXEL_U8 ? 1 : sizeof(float); }
+FV_INLINE int pixel_bytes(pixel_format format) { return format.channels * (int)value_bytes(format.type); }
 FV_INLINE size_t picture_bytes(const fv_images *in) {
     return in->height * in->width * (size_t)pixel_bytes(format_of(in));
 }
@@ -47,7 +48,7 @@ static inline bool valid_images(const fv_images *in) {
 FV_INLINE float full_scale(fv_pixel_type type) { return type == FV_PIXEL_U8 ? 255 : 1; }
 
 FV_INLINE const void *value_at(const void *values, size_t i, fv_pixel_type type) {
-    return (const uint8_t *)values + i * (type == FV_PIXEL_U8 ? 1 : sizeof(float));
+    return (const uint8_t *)values + i * value_bytes(type);
 }
 
 /* min(count, LANES) values, from the ith. */

@@ -5,8 +5,9 @@
 #include "../core/parallel.h"
 
 enum {
-    SUM_BLOCK = 256 * sizeof(vb)
-}; /* bytes summed in lanes, which cannot overflow, before the sums move to doubles */
+    SUM_BLOCK = 256 * sizeof(vb), /* bytes summed in lanes, which cannot overflow, before the sums move to doubles */
+    STRETCH = 16,                 /* vectors of pixels that take each step of a jitter together */
+};
 
 typedef struct {
     uint8_t *out;
@@ -139,7 +140,7 @@ FV_KERNEL(fv_standardize, (float *out, const fv_images *in), (out, in)) {
 
 /* Three vectors hold whole pixels of any format, so each lane's sum stays with one channel. */
 FV_INLINE float mean_luma_of(const uint8_t *in, size_t pixels, size_t channels, fv_pixel_type type) {
-    const size_t size = pixels * channels * (type == FV_PIXEL_U8 ? 1 : sizeof(float));
+    const size_t size = pixels * channels * value_bytes(type);
     const vf weights = channels < 3 ? (vf){1} : vf_load_n(LUMA, 3);
     double total = 0;
     for (size_t block = 0; block < size; block += 3 * SUM_BLOCK) {
@@ -169,21 +170,34 @@ FV_INLINE float mean_luma_of(const uint8_t *in, size_t pixels, size_t channels, 
     return (float)(total / (double)pixels);
 }
 
-FV_INLINE void jitter_step(uint8_t *out, const uint8_t *in, size_t pixels, const fv_tone *tone, float mean_luma,
-                           pixel_format format) {
-    vf channels[4];
-    read_pixels(channels, in, pixels * (size_t)pixel_bytes(format), format);
-    apply_tone(channels, format.channels, tone, mean_luma, full_scale(format.type));
-    write_pixels(out, channels, pixels, format);
+FV_INLINE void jitter_stretch(uint8_t *out, const uint8_t *in, size_t pixels, const fv_tone *tone, float mean_luma,
+                              pixel_format format) {
+    const size_t bytes = (size_t)pixel_bytes(format), count = fv_min(fv_padded(pixels) / LANES, STRETCH);
+    const bool is_whole = pixels >= (STRETCH + 1) * LANES; /* so no load or store need be cut short */
+    const float white = full_scale(format.type);
+    vf planes[4][STRETCH], channels[4];
+    for (size_t i = 0; i < count; i++) {
+        read_pixels(channels, in + i * LANES * bytes, (is_whole ? 2 * LANES : pixels - i * LANES) * bytes, format);
+        relight(channels, format.channels, tone, mean_luma);
+        for (int c = 0; c < format.channels; c++) planes[c][i] = channels[c];
+    }
+    for (int c = 0; c < colours_of(format.channels); c++) apply_gamma(planes[c], count, tone->gamma, white);
+    for (size_t i = 0; i < count; i++) {
+        for (int c = 0; c < format.channels; c++) channels[c] = planes[c][i];
+        for (int c = 0; c < colours_of(format.channels); c++) /* packing holds bytes to 0 by itself */
+            channels[c] =
+                format.type == FV_PIXEL_U8 ? vf_min(channels[c], vf_splat(white)) : vf_clamp(channels[c], 0, white);
+        write_pixels(out + i * LANES * bytes, channels, is_whole ? LANES : pixels - i * LANES, format);
+    }
 }
 
 FV_INLINE void jitter_run(uint8_t *out, const uint8_t *in, size_t pixels, fv_tone tone, float mean_luma,
                           pixel_format format) {
-    const size_t bytes = (size_t)pixel_bytes(format);
+    const size_t bytes = (size_t)pixel_bytes(format), step = STRETCH * LANES;
     size_t i = 0;
-    for (; i + 2 * LANES <= pixels; i += LANES)
-        jitter_step(out + i * bytes, in + i * bytes, 2 * LANES, &tone, mean_luma, format);
-    for (; i < pixels; i += LANES) jitter_step(out + i * bytes, in + i * bytes, pixels - i, &tone, mean_luma, format);
+    for (; i + step + LANES <= pixels; i += step)
+        jitter_stretch(out + i * bytes, in + i * bytes, step + LANES, &tone, mean_luma, format);
+    for (; i < pixels; i += step) jitter_stretch(out + i * bytes, in + i * bytes, pixels - i, &tone, mean_luma, format);
 }
 
 /* A shuffle looks up 16 entries, and gives zero once the index has fallen below zero. So each step's table holds only
@@ -208,11 +222,13 @@ static size_t look_up_vectors(uint8_t *out, const uint8_t *in, size_t count, con
 /* Bytes that all change alike need no floats but those of a table. */
 static void jitter_by_table(uint8_t *out, const uint8_t *in, size_t count, fv_tone tone, float mean_luma) {
     uint8_t table[256];
-    for (int i = 0; i < 256; i += LANES) {
-        vf v = vf_iota() + (float)i;
-        apply_tone(&v, 1, &tone, mean_luma, 255);
-        vf_store_u8_n(table + i, v, LANES);
+    vf levels[256 / LANES];
+    for (int i = 0; i < 256 / LANES; i++) {
+        const vf own = vf_iota() + (float)(i * LANES);
+        levels[i] = vf_clamp(relit(own, own, &tone, 0, mean_luma), 0, 255);
     }
+    apply_gamma(levels, 256 / LANES, tone.gamma, 255);
+    for (int i = 0; i < 256 / LANES; i += 4) vb_store_n(table + i * LANES, vb_round(levels + i), sizeof(vb));
     for (size_t i = SHUFFLES_BYTES ? look_up_vectors(out, in, count, table) : 0; i < count; i++) out[i] = table[in[i]];
 }
 

@@ -4,12 +4,14 @@
  * and its pixels then fetched by the quickest way that applies:
  *
  *   permuted  AVX-512 stages the source into a patch, a word to a pixel, and picks taps out of registers
+ *   shuffled  AVX2 and NEON do the like for grey bytes
  *   direct    where no tap meets a border, straight from the picture
  *   staged    from the patch, to which the border is already applied
  *   bordered  every tap has a position of its own; this one serves any block
  */
 #include "../core/dispatch.h"
 #include "../core/parallel.h"
+#include "warp_grey.h"
 #include "warp_permute.h"
 
 /* Samples pixels of up to four bytes, as words. Returns false where nearest pixels are better copied one by one. */
@@ -43,8 +45,7 @@ FV_INLINE bool sample_words(canvas block, workspace *work, const block_plan *b, 
 
 FV_INLINE void write_words(uint8_t *out, size_t pitch, const int32_t *words, int width, int height, size_t bytes) {
     for (int y = 0; y < height; y++, out += pitch, words += BLOCK) {
-        for (size_t ahead = 0; ahead < BLOCK * bytes; ahead += 64)
-            __builtin_prefetch((const void *)((uintptr_t)out + BLOCK * bytes + ahead), 1);
+        for (size_t ahead = 0; ahead < BLOCK * bytes; ahead += CACHE_LINE) fv_will_write(out, BLOCK * bytes + ahead);
 #pragma GCC unroll 4
         for (int x = 0; x < width; x += LANES) {
             if (bytes == 4) vb_store_n(out + (size_t)x * bytes, vb_load(words + x), (size_t)(width - x) * bytes);
@@ -95,7 +96,8 @@ static fv_status warp_range(const void *argument, size_t begin, size_t end, void
             box target = {(int)left, (int)top, (int)fv_min(BLOCK, job->width - left),
                           (int)fv_min(BLOCK, job->height - top)};
             block_plan plan = plan_block(job, picture, inverse, target);
-            WITH_FORMAT(job->in->type, job->in->channels, warp_block(&plan, scratch, format));
+            if (shuffles_grey(&plan)) shuffle_grey(&plan, scratch);
+            else WITH_FORMAT(job->in->type, job->in->channels, warp_block(&plan, scratch, format));
         }
     }
     return FV_OK;

@@ -49,7 +49,7 @@ FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, 
         int32_t *to = block.words + (size_t)top * block.pitch;
         for (size_t row = 0; row < TILE; row++)
             for (size_t ahead = BLOCK; ahead < 2 * BLOCK; ahead += 16) /* the next block's, where this is the output */
-                __builtin_prefetch((const void *)((uintptr_t)to + (row * block.pitch + ahead) * sizeof *to), 1);
+                fv_will_write(to, (row * block.pitch + ahead) * sizeof *to);
         for (int left = 0, i = top / TILE * ACROSS; left < target.width; left += TILE, u += TILE, i++) {
             if (locates) locate(&x, &y, &m, u, v, perspective);
             else x = shape_x, y = shape_y;
@@ -70,8 +70,6 @@ FV_INLINE bool sample_by_permuting(canvas block, const int32_t *restrict patch, 
 #endif
 
 /* Whether tiles are worth permuting: under an affine map, whether each one's source fits a window. */
-static bool tiles_fit(mapping m, bool perspective) {
-    return LANES == 16 && (perspective || fmaxf(fabsf(m.x[0]) + fabsf(m.x[1]), fabsf(m.y[0]) + fabsf(m.y[1])) <= 1.99f);
-}
+static bool tiles_fit(mapping m, bool perspective) { return LANES == 16 && (perspective || widest_step(m) <= 1.99f); }
 
 #endif

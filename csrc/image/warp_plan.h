@@ -21,7 +21,9 @@ typedef struct {
     int32_t offsets[4][BLOCK * BLOCK];
     float right[BLOCK * BLOCK], below[BLOCK * BLOCK];
     int32_t block[BLOCK * BLOCK];
-    int32_t slack_before[WINDOW * PATCH], patch[PATCH * PATCH], slack_after[WINDOW * PATCH]; /* windows overhang */
+    /* The staged source, with room before and after for the windows that overhang it. */
+    int32_t slack_before[WINDOW * PATCH], patch[PATCH * PATCH], slack_after[WINDOW * PATCH];
+    uint16_t pairs[(PATCH + 2 * WINDOW) * PATCH];
 } workspace;
 
 typedef struct {
@@ -110,6 +112,14 @@ static mapping map_between(const double *inverse, box target, box source) {
 }
 
 static bool fits_patch(box source) { return source.width && source.width <= PATCH && source.height <= PATCH; }
+
+/* Under an affine map, the most that either source coordinate moves for a step across and one down. */
+static float widest_step(mapping m) { return fmaxf(fabsf(m.x[0]) + fabsf(m.x[1]), fabsf(m.y[0]) + fabsf(m.y[1])); }
+
+/* How many bytes on from a block's source to prefetch for a later block. */
+static size_t later_source(const fv_images *in) {
+    return in->width > 2 * BLOCK ? 2 * BLOCK * (size_t)pixel_bytes(format_of(in)) : picture_bytes(in);
+}
 
 /* One block, and what decides how it is sampled. */
 typedef struct {

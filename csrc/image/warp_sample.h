@@ -47,7 +47,7 @@ FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *
     const uint8_t *pixels = picture_at(job->in, picture);
     const fv_border border = job->sampling.border;
     const vi fill = vi_splat(job->fill[0]);
-    const size_t ahead = width > 2 * BLOCK ? 2 * BLOCK * bytes : picture_bytes(job->in); /* a later block's source */
+    const size_t ahead = later_source(job->in);
     int32_t rows[PATCH];
     for (int y = 0; y < source.height; y += LANES)
         vi_store(rows + y, onto_row(vi_iota() + source.top + y, height, border) * width * pixel_bytes(format));
@@ -60,7 +60,7 @@ FV_INLINE void stage_patch(int32_t *restrict patch, box source, const warp_job *
         for (int y = 0; y < source.height; y++) {
             const size_t offset = (size_t)rows[y] + start;
             vi words = vi_permute(as_words(vb_load_within(pixels, offset, size), (int)bytes), columns - least);
-            __builtin_prefetch((const void *)((uintptr_t)(pixels + offset) + ahead));
+            fv_will_read(pixels, offset + ahead);
             if (fills)
                 words =
                     (uint32_t)(source.top + y) < (uint32_t)height ? vi_select(wanted == columns, words, fill) : fill;

@@ -80,17 +80,15 @@ static void place_every_tap(workspace *work, const warp_job *job, box target, bo
 
 /* Scattered loads give the processor no pattern to follow, so this asks for the next block's source and target. */
 static void prefetch_next(const block_plan *b, size_t bytes) {
-    enum { CACHE_LINE = 64 };
     const double shift = b->m.w[2] ? BLOCK / b->m.w[2] : 0;
     if (!fits_patch(b->source) || !(fabs(shift * b->m.x[0]) + fabs(shift * b->m.y[0]) < 2 * PATCH)) return;
-    uintptr_t source = (uintptr_t)b->from.pixels + (uintptr_t)(intptr_t)(shift * b->m.x[0]) * bytes +
-                       (uintptr_t)(intptr_t)(shift * b->m.y[0]) * b->in_pitch;
+    size_t source = (size_t)(intptr_t)(shift * b->m.x[0]) * bytes + (size_t)(intptr_t)(shift * b->m.y[0]) * b->in_pitch;
     for (int y = 0; y < b->source.height; y++, source += b->in_pitch)
         for (size_t x = 0; x < (size_t)b->source.width * bytes; x += CACHE_LINE)
-            __builtin_prefetch((const void *)(source + x));
-    uintptr_t target = (uintptr_t)b->out + BLOCK * bytes;
+            fv_will_read(b->from.pixels, source + x);
+    size_t target = BLOCK * bytes;
     for (int y = 0; y < b->target.height; y++, target += b->out_pitch)
-        for (size_t x = 0; x < BLOCK * bytes; x += CACHE_LINE) __builtin_prefetch((const void *)(target + x), 1);
+        for (size_t x = 0; x < BLOCK * bytes; x += CACHE_LINE) fv_will_write(b->out, target + x);
 }
 
 static void place_taps(workspace *work, const block_plan *b) {

@@ -19,6 +19,7 @@ enum { ROWS = 6, VECTORS = 2 };
 enum {
     PANEL = VECTORS * LANES,
     FEWEST_ROWS = 4,
+    LINE = CACHE_LINE / sizeof(float),
     MOST_PARTS = 16, /* of the filters' gradient. They do not depend on the threads, so neither does their sum. */
 };
 
@@ -34,7 +35,7 @@ typedef struct {
 static matrices matrices_at(float *values, size_t rows, size_t columns) {
     size_t panel = rounded_up(rows, FEWEST_ROWS) * PANEL;
     /* The spare cache line stops the points from all falling into a few of the cache's sets. */
-    return (matrices){values, panel, rounded_up(columns, PANEL) / PANEL * panel + 16};
+    return (matrices){values, panel, rounded_up(columns, PANEL) / PANEL * panel + LINE};
 }
 
 static size_t floats_for(size_t rows, size_t columns) { return POINTS * matrices_at(NULL, rows, columns).point; }
@@ -149,10 +150,10 @@ static matrices take(float **memory, size_t rows, size_t columns, bool padded) {
 /* Asks for one point's share of the pixels of a block, so that memory is busy during the products. The place is exact
  * only where blocks are whole rows of tiles. */
 FV_INLINE void prefetch(const float *pictures, size_t channels, const convolution *job, size_t first, size_t point) {
-    size_t share = (job->block * TILE * TILE * channels / POINTS + 15) / 16 * 16;
+    size_t share = rounded_up(job->block * TILE * TILE * channels / POINTS, LINE);
     size_t start = first * TILE * TILE * channels + point * share;
     size_t end = fv_min(start + share, job->shape.count * job->shape.height * job->shape.width * channels);
-    for (size_t at = start; at < end; at += 16) __builtin_prefetch(pictures + at, 0, 2);
+    for (size_t at = start; at < end; at += LINE) __builtin_prefetch(pictures + at, 0, 2);
 }
 
 static fv_status convolve_blocks(const void *argument, size_t begin, size_t end, void *scratch) {

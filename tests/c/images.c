@@ -9,7 +9,7 @@ static void agree_pixels(const void *out, fv_pixel_type type, size_t count) {
 }
 
 static void check_resampling(void *out, const fv_images *in) {
-    const size_t sizes[][2] = {{7, 5}, {32, 32}, {41, LARGEST}};
+    const size_t sizes[][2] = {{7, 5}, {32, 32}, {47, LARGEST}};
     const double matrices[COUNT][9] = {{0.93, 0.21, -3.1, -0.17, 1.13, 2.3, 0, 0, 1},
                                        {1.31, -0.11, 5.7, 0.07, 0.79, -1.9, 0.0021, -0.0013, 1}};
     /* Sixteenths keep the nearest pixel clear of a tie, which could fall either way. */

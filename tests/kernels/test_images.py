@@ -115,6 +115,15 @@ def test_resizing_bytes_is_as_exact_as_floats_at_any_ratio(size):
     assert_close(kernels.resize(images, size), kernels.resize(images / 255, size))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("size", [(31, 2101), (32, 2150), (75, 4999)])
+def test_enlarging_has_no_seams_between_bands_or_strips(size, channels, dtype):
+    images = noise((1, 31, 2101, channels), dtype)
+    expected = ndimage.zoom(unit(images), (1, size[0] / 31, size[1] / 2101, 1), order=1, mode="nearest", grid_mode=True)
+    assert_close(kernels.resize(images, size), expected)
+
+
 def test_shrinking_does_not_alias():
     board = (np.indices((256, 256)).sum(0) % 2 * 255).astype(np.uint8)
     assert np.ptp(kernels.resize(board[None], 32)) <= 2
@@ -152,7 +161,7 @@ def test_warp_matches_scipy(images, height, width, seed, zoom, perspective, data
 
 @pytest.mark.parametrize("border", [cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101])
 @pytest.mark.parametrize("perspective", [0, 3e-4])
-@pytest.mark.parametrize(("channels", "dtype"), [(3, np.uint8), (4, np.uint8), (3, np.float32)])
+@pytest.mark.parametrize(("channels", "dtype"), [(1, np.uint8), (3, np.uint8), (4, np.uint8), (3, np.float32)])
 @pytest.mark.parametrize("zoom", [1.1, 0.45])
 def test_warp_matches_opencv_on_a_large_picture(border, perspective, channels, dtype, zoom):
     image, matrix = noise((300, 411, channels)).astype(dtype), random_matrices(1, 5, zoom, perspective)[0]
@@ -160,7 +169,27 @@ def test_warp_matches_opencv_on_a_large_picture(border, perspective, channels, d
     expected = cv2.warpPerspective(image, matrix, (411, 300), borderMode=border, borderValue=(9, 8, 7))
     name = {cv2.BORDER_CONSTANT: "constant", cv2.BORDER_REPLICATE: "replicate"}.get(border, "reflect")
     actual = kernels.warp(image[None], matrix[None], border=name, fill=(9, 8, 7, 0)[:channels])[0]
-    assert abs(actual.astype(float) - expected).max() <= 1
+    assert abs(actual.astype(float) - np.atleast_3d(expected)).max() <= 1
+
+
+@pytest.mark.parametrize("degrees", [0, 17, 45, 90, 200])
+@pytest.mark.parametrize("step", [0.3, 1, 1.8, 1.819, 1.83, 1.98])
+def test_warped_grey_bytes_are_within_a_tenth_of_a_level_up_to_the_widest_tiles(degrees, step):
+    image = noise((1, 150, 170)) // 128 * 255
+    reach = abs(np.cos(np.radians(degrees))) + abs(np.sin(np.radians(degrees)))
+    matrices = cv2.getRotationMatrix2D((80.3, 71.9), degrees, reach / step)[None]
+    assert_close(kernels.warp(image, matrices), kernels.warp(image / 255, matrices), 0.1 / 255)
+    nearest = [kernels.warp(pixels, matrices, interpolation="nearest") for pixels in (image, image * 1.0)]
+    assert (nearest[0] != nearest[1]).mean() < 1e-3
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("zoom", [1, 2])
+def test_a_tie_for_the_nearest_pixel_goes_to_the_even_one(channels, zoom):
+    image = noise((1, 90, 90, channels))
+    warped = kernels.warp(image, [[[zoom, 0, zoom / 2], [0, zoom, zoom / 2]]], interpolation="nearest")
+    sources = np.round(np.arange(90) / zoom - 0.5).astype(int)
+    np.testing.assert_array_equal(warped, image[:, sources][:, :, sources])
 
 
 @given(batches())
