@@ -105,7 +105,7 @@ def test_build(race, mesh, intersections, distance):
     race(work, "foveal", lambda: spec.build(1.2), target=4, items=items, recorded=UPSTREAM_BUILD_SECONDS)
 
 
-@pytest.mark.parametrize("contender", ["foveal", "eager torch"])
+@pytest.mark.parametrize("contender", ["foveal", "eager torch", "compiled torch"])
 @pytest.mark.parametrize(("frame", "copies"), [("00", 1), ("00", 8), ("09", 4)])
 def test_training_step(race, data, example, frame, copies, contender):
     """Forward, upstream's loss, backward and Adam."""
@@ -126,9 +126,15 @@ def test_training_step(race, data, example, frame, copies, contender):
         network, table = ExampleNetwork(5), torch.cat([torch.arange(len(features))[:, None], neighbours], 1)
         optimiser = torch.optim.Adam(network.parameters(), 1e-6, fused=True)
 
+        def loss():
+            return balanced_focal_loss(network(features, table), labels)
+
+        if contender == "compiled torch":  # a frame's size varies, so training would compile for any
+            loss = torch.compile(loss, dynamic=True)
+
         def step():
             optimiser.zero_grad()
-            balanced_focal_loss(network(features, table), labels).backward()
+            loss().backward()
             optimiser.step()
 
     race(f"training step, per node of {len(features):,}", contender, step, target=3, items=len(features))

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import orjson
 import pytest
+import simdjson
 import skia
 
 from foveal import Drawings, kernels
@@ -185,11 +186,30 @@ def read_with_orjson(path):
     return [np.array(axis, np.float32) for axis in axes], np.array(stroke_starts), np.array(drawing_starts), words
 
 
-@pytest.mark.parametrize("contender", ["foveal", "orjson"])
+def read_with_simdjson(path):
+    """Each drawing's numbers go straight into a buffer. Only the strokes' lengths pass through Python."""
+    parser, buffers, lengths, counts, words = simdjson.Parser(), [], [], [], []
+
+    def read(record):  # the parser cannot be used again while any part of a record is held
+        drawing = record["drawing"]
+        words.append(record["word"])
+        buffers.append(drawing.as_buffer(of_type="d"))
+        lengths.extend([len(stroke[0]) for stroke in drawing])
+        counts.append(len(drawing))
+
+    with path.open("rb") as file:
+        for line in file:
+            read(parser.parse(line))
+    return np.frombuffer(b"".join(buffers)).astype(np.float32), np.cumsum(lengths), np.cumsum(counts), words
+
+
+READERS = {"foveal": read_with_foveal, "orjson": read_with_orjson, "pysimdjson": read_with_simdjson}
+
+
+@pytest.mark.parametrize("contender", READERS)
 @pytest.mark.parametrize(("form", "folder"), [("simplified", "quickdraw/test"), ("raw", "formats/quickdraw/raw")])
 def test_read_ndjson(race, data, tmp_path, contender, form, folder):
     text = b"".join(path.read_bytes() for path in sorted((data / folder).iterdir()))
     text *= max(20_000_000 // len(text), 1)
     (path := tmp_path / "drawings.ndjson").write_bytes(text)
-    read = read_with_foveal if contender == "foveal" else read_with_orjson
-    race(f"read {form} ndjson", contender, lambda: read(path), target=5, items=text.count(b"\n"))
+    race(f"read {form} ndjson", contender, lambda: READERS[contender](path), target=5, items=text.count(b"\n"))
