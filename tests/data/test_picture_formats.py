@@ -85,6 +85,7 @@ TABLES = {
     "title and blanks": "My pets, 2026\n\n path , label \n,\n" + ROWS.replace("\n", "\n\n").replace(",", ", "),
     "other case": "path,label\n" + ROWS.replace(".png", ".PNG"),
     "label case": "path,label\n" + ROWS.replace("PNG,cat", "PNG,CAT"),
+    "a row for each box": "path,label\n" + ROWS + ROWS.replace("cat/", "./cat/").replace("PNG,cat", "PNG,Cat") + ROWS,
     "bare names": 'label,note,file\ncat,"x, y",a b.png\ncat,,c.PNG\nchèvre,,d.bmp\n',
 }
 
@@ -94,7 +95,7 @@ def test_tables_as_people_save_them(tmp_path, text):
     (write_files(tmp_path, *FILES) / "labels.csv").write_bytes(text.encode())
     for data in (tmp_path, tmp_path / "labels.csv"):
         dataset = read(data)
-        assert (dataset.format, listing(dataset)) == ("table of pictures", FILES)
+        assert (dataset.format, listing(dataset), len(dataset.splits["train"])) == ("table of pictures", FILES, 3)
 
 
 def test_a_table_can_give_splits_and_groups(tmp_path):
@@ -113,6 +114,8 @@ def test_a_table_can_give_splits_and_groups(tmp_path):
         (b"path,label\ncat/c.PNG,big, fat\n", "line 2: too many cells"),
         (b'path,label\ncat/c.PNG,"cat\ncat/a b.png,cat\n', "line 3"),
         (b"path,label,split\ncat/c.PNG,cat,later\n", "line 2: 'later' is not"),
+        (b"path,label\ncat/c.PNG,cat\nc.PNG,dog\n", "line 3: c.PNG is labelled both 'cat' and 'dog'"),
+        (b"path,label,split\nc.PNG,cat,val\nc.PNG,cat,train\n", "line 3: c.PNG is listed in both the validation and"),
         (b"path,colour,age\ncat/c.PNG,red,3\n", "header"),
         (b"path,label\n", "no samples"),
         (b"path,label\ncat/c.PNG,ch\xe8vre\n", "not UTF-8"),

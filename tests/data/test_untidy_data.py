@@ -11,10 +11,46 @@ from foveal import FovealError
 from foveal.data.formats import read
 
 
-@pytest.mark.parametrize("names", [("seg_train", "seg_test"), ("Training Set", "Test Set"), ("train2017", "test2017")])
+def pets_in(root, *folders):
+    return write_files(root, *(f"{folder}/{label}/a.png" for folder in folders for label in ("cat", "dog")))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *(("seg_train", "seg_test"), ("Training Set", "Test Set"), ("train2017", "test2017")),
+        *(("trainset", "testset"), ("TrainingData", "TestData"), ("petsTrain", "petsTest"), ("train", "eval")),
+    ],
+)
 def test_split_folders_may_share_the_rest_of_their_names(tmp_path, names):
-    dataset = read(write_files(tmp_path, *(f"{split}/{label}/a.png" for split in names for label in ("cat", "dog"))))
+    dataset = read(pets_in(tmp_path, *names))
     assert (dataset.classes.labels, list(dataset.splits)) == (("cat", "dog"), ["train", "test"])
+
+
+@pytest.mark.parametrize(("other", "meant"), [("val", "test"), ("test", "validation")])
+def test_eval_is_whichever_split_is_lacking(tmp_path, other, meant):
+    assert read(pets_in(tmp_path, "train", "eval", other)).splits[meant].samples.name(0).endswith("eval/cat/a.png")
+
+
+@pytest.mark.parametrize("others", [("holdout/cat/a.png", "holdout/dog/a.png"), ("test1/a.png",)])
+def test_a_folder_that_could_be_a_split_or_a_class_is_refused(tmp_path, others):
+    with pytest.raises(FovealError, match="train could be a split or a class"):
+        read(write_files(pets_in(tmp_path, "train"), *others))
+
+
+@pytest.mark.parametrize("name", ["sample_submission.csv", "predictions.csv"])
+def test_a_table_of_the_test_pictures_is_not_trained_on(tmp_path, name):
+    write_files(pets_in(tmp_path, "train"), "test/1.png", "test/2.png")
+    (tmp_path / name).write_text("file,label\n1.png,x\n2.png,y\n")
+    assert (read(tmp_path).format, read(tmp_path).classes.labels) == ("class folders", ("cat", "dog"))
+    assert read(tmp_path / name).classes.labels == ("x", "y")
+
+
+def test_kaggles_sample_is_no_second_table(tmp_path):
+    write_files(tmp_path, "1.png", "2.png", "3.png")
+    (tmp_path / "train.csv").write_text("file,label\n1.png,x\n2.png,y\n")
+    (tmp_path / "sampleSubmission.csv").write_text("file,label\n3.png,z\n")
+    assert read(tmp_path).classes.labels == ("x", "y")
 
 
 def test_classes_may_have_a_splits_word_in_their_names(tmp_path):
@@ -34,7 +70,7 @@ def test_notes_on_each_picture_and_stray_tables_change_nothing(tmp_path, capsys)
         (["cat/a.png", "dog/a.png", "dog/b.svg"], "such as dog/b.svg"),
         (["cat/a.svg", "dog/a.svg", "owl/a.png"], "ignoring owl"),
         (["cat.ndjson", "cat.npy", "dog.ndjson", "owl.npy"], "1 other words, such as owl.npy"),
-        (["train/cat/a.png", "train/dog/a.png", "unlabelled/a.png"], "train/cat for samples of the class 'train'"),
+        (["train/a/a.png", "train/b/a.png", "car/c/a.png", "car/d/a.png"], "train/a for samples of the class 'train'"),
         (["cat/test/a.png", "cat/train/a.png", "dog/train/a.png"], "cat/test for samples of the class 'cat'"),
     ],
 )

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.pictures import PictureFiles
 from foveal.data.pixels import picture_suffixes
-from foveal.data.source import NOTES, Source, split_named
+from foveal.data.source import NOTES, Source, split_named, splits_mentioned
+from foveal.errors import FovealError
 from foveal.progress import warn
 
 
@@ -22,6 +23,7 @@ def class_files(source: Source, suffixes: Container[str]) -> tuple[list[str], li
     ]
     if not any(found):
         return None
+    _refuse_splits(source, suffixes)
     _warn_of_surprises(source, suffixes)
     return list(chain(*found)), list(source.folders), np.repeat(np.arange(len(found)), [*map(len, found)])
 
@@ -30,6 +32,19 @@ def companions(entries: Iterable[str], samples: Iterable[str]) -> set[str]:
     """Those named after a sample, as a.json and a.jpg.json are after a.jpg. They are notes on it, or a second form."""
     names = {name for sample in samples for name in (sample, os.path.splitext(sample)[0])}
     return {entry for entry in entries if os.path.splitext(entry)[0] in names}
+
+
+def _refuse_splits(source: Source, suffixes: Container[str]) -> None:
+    """train/{cat,dog} is surely a class only beside one that is divided too, and differently, as car/{van,taxi} is."""
+    divided = {name: folder for name, folder in source.folders.items() if len(folder.folders) > 1}
+    for name, folder in divided.items():
+        if not splits_mentioned(name) or folder.files(suffixes) or not folder.count(suffixes):
+            continue
+        if not any(folder.folders.keys().isdisjoint(other.folders) for other in divided.values()):
+            raise FovealError(
+                f"{source.root / name} could be a split or a class. If it is a split, name it as the data, or call "
+                "the splits' folders train, validation and test; if it is a class, rename it"
+            )
 
 
 def _warn_of_surprises(source: Source, suffixes: Container[str]) -> None:

@@ -1,18 +1,20 @@
 """CSV files of picture paths and labels: one file, perhaps with a split column, or one for each split."""
 
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from foveal.classes import canonical
 from foveal.data import tables
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.pictures import PictureFiles
 from foveal.data.pixels import picture_suffixes
-from foveal.data.source import Source, split_named, suffix_of
+from foveal.data.source import Source, split_folders, split_named, suffix_of
 from foveal.errors import FovealError
 from foveal.progress import warn
 
@@ -22,6 +24,7 @@ PATH = (
 )
 LABEL = ("label", "class", "classname", "category", "classid", "labels", "target")
 OPTIONAL = {"split": ("split", "set", "subset"), "group": ("group", "track")}
+_SUBMISSION = re.compile(r"sample.?submission", re.IGNORECASE)  # Kaggle's, whose labels are dummies
 
 
 class PathFinder:
@@ -66,10 +69,11 @@ def _names_a_picture(cell: str) -> bool:
 
 
 def _find(path: Path) -> tables.Table | None:
-    if table := tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL):
+    opening = list(tables.first_rows(path))
+    if table := tables.find_table(path, {"path": PATH, "label": LABEL}, OPTIONAL, opening):
         return table
-    table = tables.find_bare_table(path, ("path", "label"), lambda row: _names_a_picture(row[0]))
-    if not table and any(_names_a_picture(cell) for _, _, cells in tables.first_rows(path) for cell in cells):
+    table = tables.find_bare_table(path, ("path", "label"), lambda row: _names_a_picture(row[0]), opening)
+    if not table and any(_names_a_picture(cell) for _, _, cells in opening for cell in cells):
         warn(f"{path}: ignoring it, since it has no columns headed path and label")
     if table and table.unknown_headings:
         heading = table.unknown_headings[1].strip()
@@ -87,8 +91,32 @@ def _one_spelling(labels: Sequence[str]) -> list[str]:
     return [commonest[keys[label]] if len(label) > 1 else label for label in labels]
 
 
+def _are_for_testing(paths: Iterable[str], source: Source) -> bool:
+    """Whether they all lie in a test folder that has a training folder beside it."""
+    folders = {split: os.path.normpath(source.root / name) for name, split in split_folders(source.folders).items()}
+    return folders.keys() >= {"train", "test"} and all(Path(path).is_relative_to(folders["test"]) for path in paths)
+
+
+class _Row(NamedTuple):
+    path: str
+    label: str
+    group: str | None
+
+
+def _add(row: _Row, split: str, rows: dict[str, dict[str, _Row]]) -> str | None:
+    """Keeps one row for each picture, though a detector's table has one for each box. Returns why it cannot."""
+    first = rows.setdefault(split, {}).setdefault(key := os.path.normpath(row.path), row)
+    if first.label != row.label and len(set(map(canonical, _one_spelling([first.label, row.label])))) > 1:
+        return f"is labelled both {first.label!r} and {row.label!r}, and a picture can have only one class"
+    for other in ("validation", "test") if split == "train" else ("train",):
+        if key in rows.get(other, ()):
+            return f"is listed in both the {other} and the {split} split"
+    return None
+
+
 def read(source: Source, options: ReadOptions) -> Dataset | None:
-    found = {name: table for name in source.files(tables.SUFFIXES) if (table := _find(source.root / name))}
+    names = [name for name in source.files(tables.SUFFIXES) if source.is_file or not _SUBMISSION.search(name)]
+    found = {name: table for name in names if (table := _find(source.root / name))}
     if not found:
         if source.is_file and source.files(tables.SUFFIXES):
             raise FovealError(f"{source.root / source.names[0]} needs a header that names a path and a label column")
@@ -97,16 +125,21 @@ def read(source: Source, options: ReadOptions) -> Dataset | None:
     if len(found) > 1 and not all(splits.values()):
         raise FovealError(f"{source.root} has several tables of labels; name one of {', '.join(found)}")
 
-    rows = defaultdict(list)
+    rows: dict[str, dict[str, _Row]] = {}
     for name, table in found.items():
         finder = PathFinder(source, table.path)
         for line, row in table.rows(*table.positions):
             split = split_named(row["split"]) if "split" in row else splits[name] or "train"
             if split is None:
                 raise FovealError(f"{table.path}, line {line}: {row['split']!r} is not train, validation or test")
-            rows[split].append((finder.find(row["path"], line), row["label"], row.get("group")))
+            if clash := _add(_Row(finder.find(row["path"], line), row["label"], row.get("group")), split, rows):
+                raise FovealError(f"{table.path}, line {line}: {row['path']} {clash}")
+    if [*rows] == ["train"] and _are_for_testing(rows["train"], source):
+        path = source.root / next(iter(found))
+        warn(f"{path}: ignoring it, since it lists only test pictures; if its labels are true, give it as --test")
+        return None
     parts = {}
     for split, cells in rows.items():
-        paths, labels, groups = zip(*cells, strict=True)
+        paths, labels, groups = zip(*cells.values(), strict=True)
         parts[split] = Part.named(PictureFiles(paths), _one_spelling(labels), groups if all(groups) else None)
     return assemble("picture", "table of pictures", parts)

@@ -22,7 +22,8 @@ _SPLIT_NAMES = {
     "validation": ("val", "valid", "validation", "dev"),
     "test": ("test", "testing"),
 }
-_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__"}
+_EVALUATION = ("eval", "evaluation")  # people mean either of the held-out splits by these
+_LITTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__", "lost+found"}
 _ODD_STARTS = frozenset(".~" + "".join(name[0] + name[0].upper() for name in _LITTER))  # a quick first test
 NOTES = {"", ".txt", ".md", ".rst", ".pdf", ".html", ".doc", ".docx", ".rtf", ".url"}
 
@@ -36,15 +37,27 @@ def split_named(name: str) -> str | None:
     return next((split for split, names in _SPLIT_NAMES.items() if name.strip().lower() in names), None)
 
 
-def _split_folders(names: Iterable[str]) -> dict[str, str]:
+def splits_mentioned(name: str) -> list[tuple[str, tuple[str, ...]]]:
+    """Each split, or "eval", that is a word of a name such as seg_train, TestData or valset; and the other words."""
+    spaced = re.sub(r"data|set|ima?g", r" \g<0> ", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = re.findall(r"[a-z]+|[^\Wa-z_]+", spaced)
+    splits = ["eval" if word in _EVALUATION else split_named(word) for word in words]
+    return [(split, (*words[:i], *words[i + 1 :])) for i, split in enumerate(splits) if split]
+
+
+def split_folders(names: Iterable[str]) -> dict[str, str]:
     """The split of each of the most names that differ only by one: train and val, or seg_train and seg_test."""
     families: dict[tuple[str, ...], dict[str, str]] = {(): {}}
     for name in names:
-        words = re.findall(r"[a-z]+|[^\Wa-z_]+", name.lower())
-        for i, word in enumerate(words):
-            if split := split_named(word):
-                families.setdefault((*words[:i], *words[i + 1 :]), {})[name] = split
-    return max((named for rest, named in families.items() if not rest or len(named) > 1), key=len)
+        for split, rest in splits_mentioned(name):
+            families.setdefault(rest, {})[name] = split
+    found = max((named for rest, named in families.items() if not rest or len(named) > 1), key=len)
+    spare = next((split for split in ("test", "validation") if split not in found.values()), None)
+    return {name: meant for name, split in found.items() if (meant := spare if split == "eval" else split)}
+
+
+def is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
 def _holds_runs(folder: Path) -> bool:
@@ -63,7 +76,7 @@ def _listing(folder: str | Path, above: frozenset[str]) -> tuple[list[str], list
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
-                if name[0] not in _ODD_STARTS or not (name.startswith((".", "~$")) or name.lower() in _LITTER):
+                if name[0] not in _ODD_STARTS or not is_litter(name):
                     (folders if entry.is_dir() else files).append(name)
     except OSError as error:
         raise FovealError(f"{folder}: {error.strerror}") from None
@@ -144,7 +157,7 @@ class Source:
 
     def by_split(self, read: Callable[[Self], T | None]) -> dict[str, T]:
         """`read` applied to each of the train, validation and test folders, or without those to this one."""
-        named = _split_folders(self.folders)
+        named = split_folders(self.folders)
         # One such folder among several others is a class: Quick, Draw! has a "train".
         if len(named) < min(2, len(self.folders)) or not named:
             found = {"train": read(self)}

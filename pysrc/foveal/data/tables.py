@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ MAX_LINE = 8 << 20  # characters
 _NO_VALUE = {"", "N/A", "n/a", "NaN", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 
 Columns = Mapping[str, Sequence[str]]
+Opening = Iterable[tuple[int, str, list[str]]]  # a line's number, a separator, and the cells that it gives
 
 
 def _plain(heading: str) -> str:
@@ -76,19 +77,21 @@ def _lines(path: Path, errors: str = "strict") -> Iterator[str]:
         raise FovealError(f"{path}, line {number}: this is not UTF-8 text; save it as CSV UTF-8") from None
 
 
-def first_rows(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def first_rows(path: Path) -> Opening:
     """The opening lines, each split in every way that might be meant. The file may be a stray, in any encoding."""
     for number, line in enumerate(islice(_lines(path, "replace"), HEADER_WITHIN)):
         for separator in SEPARATORS:
             yield number, separator, next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True), [])
 
 
-def find_table(path: Path, required: Columns, optional: Columns | None = None) -> Table | None:
+def find_table(
+    path: Path, required: Columns, optional: Columns | None = None, opening: Opening | None = None
+) -> Table | None:
     """The table under the first line that names every required column.
 
     Columns map to the headings that they may have, best first, in lower case and without spaces or punctuation.
     """
-    for number, separator, cells in first_rows(path):
+    for number, separator, cells in first_rows(path) if opening is None else opening:
         headings = [_plain(cell) for cell in cells]
         positions = {}
         for column, names in {**required, **(optional or {})}.items():
@@ -99,10 +102,12 @@ def find_table(path: Path, required: Columns, optional: Columns | None = None) -
     return None
 
 
-def find_bare_table(path: Path, columns: Sequence[str], is_row: Callable[[list[str]], bool]) -> Table | None:
+def find_bare_table(
+    path: Path, columns: Sequence[str], is_row: Callable[[list[str]], bool], opening: Opening
+) -> Table | None:
     """A table of exactly these columns that has no known header, from the first line that passes `is_row`."""
     above: dict[str, list[str]] = {}
-    for number, separator, cells in first_rows(path):
+    for number, separator, cells in opening:
         if len(cells) == len(columns) and is_row(cells):
             positions = {column: i for i, column in enumerate(columns)}
             return Table(path, separator, number, positions, len(cells), above.get(separator, ()))
