@@ -78,7 +78,8 @@ def test_the_udacity_pickles(real_data):
 
 def test_a_pickle_without_a_validation_file_is_split_by_track(tmp_path):
     labels = np.repeat([33, 5], [119, 120])
-    (tmp_path / "train.p").write_bytes(pickle.dumps({"features": np.zeros((239, 2, 2, 3), np.uint8), "labels": labels}))
+    features = np.random.default_rng(0).integers(0, 256, (239, 2, 2, 3), np.uint8)
+    (tmp_path / "train.p").write_bytes(pickle.dumps({"features": features, "labels": labels}))
     rows = with_validation(read(tmp_path), None, 0).splits["validation"].rows
     assert list(rows[:30]) == list(range(30))
     assert len(rows) == 60 and (rows[30] - 119) % 30 == 0 and rows[-1] == rows[30] + 29
@@ -123,8 +124,8 @@ def test_crop_cuts_each_picture_to_its_box(real_data):
 
 def test_a_cropped_run_is_scored_on_crops(tmp_path):
     data = write_signs(tmp_path / "data", range(3), 4)
-    for path in data.glob("00014/*.ppm"):  # the classes differ only outside their boxes
-        ImageOps.expand(Image.new("RGB", (7, 7)), 1, "white").save(path)
+    for i, path in enumerate(sorted(data.glob("*/*.ppm"))):  # the pictures differ only outside their boxes
+        ImageOps.expand(Image.new("RGB", (7, 7)), 1, (i + 200 * (path.parent.name == "00014"),) * 3).save(path)
     run = foveal.train(data, tmp_path / "run", crop=True, epochs=1, config={"model": "small", "size": 8})
     assert run.metrics["accuracy"] == foveal.evaluate(run.model, data, crop=True)["accuracy"] == 0.5
 

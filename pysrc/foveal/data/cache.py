@@ -17,7 +17,7 @@ from foveal.data.files import Files
 from foveal.errors import FovealError
 from foveal.progress import say
 
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 KEPT_UNUSED = 30 * 24 * 3600  # seconds
 WITNESSES = 16  # how many of its sources an entry names
 _DIGITS = 24

@@ -1,10 +1,11 @@
 """Stores of pictures: files that are decoded once into the cache, or an array."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from foveal import kernels
 from foveal.data import checksums
 from foveal.data.cache import cached
 from foveal.data.columns import Columns, writing
-from foveal.data.dataset import Rows
+from foveal.data.dataset import Rows, Samples
 from foveal.data.files import Files, read_ahead
 from foveal.data.parallel import MOST_THREADS, in_threads
 from foveal.data.pixels import PLAIN_SUFFIXES, Pixels, as_rgb, read_picture
@@ -77,16 +78,16 @@ class PictureFiles:
         return self._cropped(read_picture(self.paths[row]), row)
 
     def checksum(self) -> int:
-        return checksums.of_files(self._files) ^ self._checksum_of_boxes()
+        return checksums.of_files(self.files) ^ self._checksum_of_boxes()
 
     def prepared(self, what: str, prepare: Prepare) -> Pixels:
         """Every picture after `prepare`, memory-mapped from the cache. `what` names the preparation."""
         what = f"{what} {self._checksum_of_boxes()}"
-        stored = Columns(cached(what, self._files, lambda folder: self._store(folder, prepare), resumes=True), _Decoded)
+        stored = Columns(cached(what, self.files, lambda folder: self._store(folder, prepare), resumes=True), _Decoded)
         return stored.mapped("pixels", np.uint8).reshape(len(self), *stored.notes.shape)
 
     @cached_property
-    def _files(self) -> Files:
+    def files(self) -> Files:
         return Files(self.paths)
 
     def _checksum_of_boxes(self) -> int:
@@ -119,7 +120,7 @@ class PictureFiles:
                     errors.append(error)
             return pictures, errors
 
-        step = min(CHUNK_BYTES * len(self) // (self._files.size + 1) + 1, CHUNK // 4)
+        step = min(CHUNK_BYTES * len(self) // (self.files.size + 1) + 1, CHUNK // 4)
         threads, needs_processes = self._spreading()
         failures: list[FovealError] = []
         with (
@@ -191,6 +192,15 @@ class PictureList:
 
 
 Pictures = PictureFiles | PictureArray | PictureList
+
+
+def readable(samples: Samples, rows: Rows) -> Iterator[Pixels]:
+    """A few pictures to judge the rest by. Bad ones are passed over, since decoding will report them all together."""
+    for row in rows.tolist():
+        try:
+            yield cast(Pictures, samples).picture(row)
+        except FovealError:
+            continue
 
 
 def rgb_at(pictures: Pictures, size: int) -> Pixels:

@@ -1,4 +1,4 @@
-"""Setting aside a validation split that shares no group with training."""
+"""Setting aside a validation split that shares no group with training, and no copy of a sample."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from foveal.data import copies
 from foveal.data.dataset import Dataset, Split, places_of_each
 from foveal.data.gtsrb import SIGN_FRAME
 from foveal.data.pictures import PictureFiles
@@ -30,6 +31,9 @@ def with_validation(dataset: Dataset, pattern: str | None, seed: int, share: flo
     wanted = np.minimum(np.ceil(counts * share), counts // 3).astype(np.int64)
     rng, groups = np.random.default_rng(seed), _groups(train, pattern)
     held = _choose_samples(labels, wanted, rng) if groups is None else _choose_groups(labels, groups, wanted, rng)
+    # Choosing again only when copies were parted leaves every sound split as it is.
+    if held.any() and (originals := copies.originals(train)) is not None and (held != held[originals]).any():
+        held = _choose_groups(labels, copies.joined(groups, originals), wanted, rng)
     if not held.any():
         return dataset
     parted = {"train": replace(train, rows=train.rows[~held]), "validation": replace(train, rows=train.rows[held])}

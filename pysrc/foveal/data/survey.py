@@ -2,18 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from foveal import kernels
-from foveal.data.dataset import Dataset, Samples
+from foveal.data.dataset import Dataset, Samples, Split
 from foveal.data.files import read_ahead
 from foveal.data.frames import Decoding, Frames
+from foveal.data.parallel import MOST_THREADS, in_threads
 from foveal.data.pictures import CHUNK, PictureFiles, Pictures
 from foveal.data.pixels import Pixels, read_picture
 from foveal.data.sketches.store import DrawingStore
@@ -76,19 +76,15 @@ def survey(dataset: Dataset) -> Survey:
     """Samples are duplicates if their decoded pixels or points are the same, whatever their files' formats."""
     unreadable, sizes, splits, counts = [], Counter[tuple[int, int]](), {}, {}
     digests = bytearray()
-    with (
-        bar("reading", sum(map(len, dataset.splits.values())), unit="sample") as progress,
-        ThreadPoolExecutor(kernels.threads()) as pool,
-    ):
+    with bar("reading", sum(map(len, dataset.splits.values())), unit="sample") as progress:
         for name, split in dataset.splits.items():
-            attempt, rows, good = _catching(_reader(split.samples)), split.rows.tolist(), []
+            attempt, good = _catching(_reader(split.samples)), []
             contents = np.zeros(len(dataset.classes) or 1, np.int64)
-            first = attempt(rows[0])
+            first = attempt(int(split.rows[0]))
             is_large = isinstance(first, Reading) and first.size[0] * first.size[1] > THREADS_PAY_FROM
-            for start in range(0, len(rows), step := CHUNK // 32 if is_large else CHUNK):
-                if isinstance(split.samples, PictureFiles):
-                    read_ahead(map(split.samples.name, rows[start : start + step]))
-                for reading in (pool.map if is_large else map)(attempt, rows[start : start + step]):
+            step, threads = (CHUNK // 32, MOST_THREADS) if is_large else (CHUNK, 1)
+            with closing(in_threads(attempt, _fetched(split, step), threads)) as readings:
+                for reading in readings:
                     good.append(isinstance(reading, Reading))
                     if isinstance(reading, Reading):
                         digests += reading.digest
@@ -97,7 +93,7 @@ def survey(dataset: Dataset) -> Survey:
                             contents += reading.contents
                     else:
                         unreadable.append(reading)
-                progress.update(len(rows[start : start + step]))
+                    progress.update()
             counts[name] = contents if dataset.kind == "mesh" else split.counts(len(dataset.classes))
             if any(good):
                 splits[name] = replace(split, rows=split.rows[good])
@@ -119,6 +115,15 @@ def survey(dataset: Dataset) -> Survey:
         **_duplicates(readable, np.frombuffer(digests, "S16")),
     }
     return Survey(summary, readable)
+
+
+def _fetched(split: Split, step: int) -> Iterator[int]:
+    """Its rows, with their files asked of the disk `step` at a time."""
+    for start in range(0, len(split), step):
+        rows = split.rows[start : start + step].tolist()
+        if isinstance(split.samples, PictureFiles):
+            read_ahead(map(split.samples.name, rows))
+        yield from rows
 
 
 def _catching(read: Callable[[int], Reading]) -> Callable[[int], Reading | str]:
@@ -161,4 +166,10 @@ def _duplicates(dataset: Dataset, digests: NDArray[Any]) -> dict[str, list[list[
     def differing(key: str) -> list[list[dict[str, Any]]]:
         return [group for group in groups.values() if len({member[key] for member in group}) > 1]
 
-    return {"duplicates_across_splits": differing("split"), "duplicates_across_classes": differing("label")}
+    return {
+        "duplicates_across_splits": differing("split"),
+        "duplicates_across_classes": differing("label"),
+        "duplicates_within_classes": [
+            group for group in groups.values() if len({(copy["split"], copy["label"]) for copy in group}) < len(group)
+        ],
+    }
