@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from foveal import FovealError
-from foveal.data.pixels import as_pixels, as_rgb, read_picture
+from foveal.data.pixels import as_batch, as_pixels, as_rgb, read_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 9, 3), np.uint8)
 
@@ -39,6 +40,28 @@ def test_sixteen_bits_are_scaled_not_clipped(format, dtype):
     np.testing.assert_array_equal(
         read_picture(saved(Image.fromarray((ramp * 257).astype(dtype)), format))[..., 0], ramp
     )
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_fewer_bits_stored_in_sixteen_look_the_same(bits, suffix, channels):
+    picture = np.dstack([RGB, np.full((6, 9), 255)])[..., :channels]
+    wide = np.rint(picture * ((2**bits - 1) / 255)).astype(np.uint16)
+    encoded = cv2.imencode(suffix, wide[..., [2, 1, 0, 3][:channels]] if channels > 1 else wide)[1]
+    np.testing.assert_array_equal(read_picture(io.BytesIO(encoded)), picture)
+
+
+def test_bytes_stored_as_int32_look_the_same():
+    image = Image.fromarray(RGB[..., 0].astype(np.int32))
+    np.testing.assert_array_equal(read_picture(saved(image, "TIFF")), RGB[..., :1])
+    np.testing.assert_array_equal(as_pixels(image), RGB[..., :1])
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_one_picture_is_not_a_batch_of_its_rows(channels):
+    with pytest.raises(FovealError, match="looks like one picture"):
+        as_batch(np.zeros((40, 50, channels), np.uint8))
 
 
 @pytest.mark.parametrize(("mode", "format"), [("P", "PNG"), ("P", "GIF"), ("CMYK", "TIFF"), ("1", "PNG"), ("L", "BMP")])

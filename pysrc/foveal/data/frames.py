@@ -131,7 +131,7 @@ class Decoding(Sequence[LabelledFrame]):
             if mask is None:
                 raise FovealError(f"{name}: missing key `mask`" if origin == name else f"{name} has no mask")
             mask_name = mask if isinstance(mask, str) else f"{name}, mask"
-            codes, strays = self.palette.encode(_with_channels(read_picture(mask, mask_name), alpha=True))
+            codes, strays = self.palette.encode(_with_channels(read_picture(mask, mask_name, is_mask=True), alpha=True))
             if codes.shape != pixels.shape[:2]:
                 sizes = [f"{array.shape[1]}×{array.shape[0]}" for array in (codes, pixels)]
                 raise FovealError(f"{mask_name} is {sizes[0]}, but its image is {sizes[1]}")

@@ -21,6 +21,13 @@ _NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
 PLAIN_SUFFIXES = (".ppm", ".pgm")
 _PLAIN_HEADER = re.compile(rb"P([56])\s([1-9]\d{0,4})\s([1-9]\d{0,4})\s255\s")
 _PLAIN_BYTES = 1 << 16  # beyond which Pillow's fixed cost hardly matters
+_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
+# Pillow keeps only the high bytes of 16-bit colour. Told the opposite byte order, it gives the low ones.
+_OPPOSITE_ORDER = {
+    f"{mode};16{order}": f"{mode};16{opposite}"
+    for mode in ("RGB", "RGBA")
+    for order, opposite in ("BL", "LB", "NB")  # the native order is little-endian wherever foveal runs
+}
 
 
 @cache
@@ -30,15 +37,24 @@ def picture_suffixes() -> frozenset[str]:
     return frozenset(readable | _NEED_A_PLUGIN)
 
 
-def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None) -> Pixels:
-    """[H,W,C]: grey, grey and alpha, RGB or RGBA. `name` stands for the file in messages."""
+def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None, *, is_mask: bool = False) -> Pixels:
+    """[H,W,C]: grey, grey and alpha, RGB or RGBA. `name` stands for the file in messages.
+
+    A mask's values name classes, so they are never scaled.
+    """
     try:
         if isinstance(file, str) and file.endswith(PLAIN_SUFFIXES) and (pixels := _read_plain(file)) is not None:
             return pixels
         with Image.open(file) as image:
             if image.format in _NOT_PICTURES:
                 raise FovealError(f"{image.format} files are not read")
-            return _from_image(image)
+            low_tiles, values = _low_byte_tiles(image), _values(image)
+        if low_tiles and values[..., :3].max() < 64:  # the colours fit in 14 bits
+            with Image.open(file) as image:
+                image.tile = low_tiles
+                values = values.astype(np.uint16) << 8 | _values(image)
+            return np.dstack([_in_8_bits(part, is_mask) for part in np.dsplit(values, [3]) if part.size])
+        return _in_8_bits(values, is_mask)
     except UnidentifiedImageError:
         cause = "it is empty, or not in a picture format that Pillow reads"
         if os.path.splitext(str(name or file))[1].lower() in _NEED_A_PLUGIN:
@@ -62,18 +78,43 @@ def _read_plain(path: str) -> Pixels | None:
     return None
 
 
-def _from_image(image: Image.Image) -> Pixels:
+def _low_byte_tiles(image: Image.Image) -> list[Any]:
+    """How to decode the low bytes of a PNG or TIFF in 16-bit colour; nothing for any other picture."""
+    tiles = []
+    for tile in getattr(image, "tile", ()) if image.format in ("PNG", "TIFF") else ():
+        layout, *rest = [tile.args] if isinstance(tile.args, str) else tile.args
+        if layout not in _OPPOSITE_ORDER:
+            return []
+        tiles.append(tile._replace(args=(_OPPOSITE_ORDER[layout], *rest)))
+    return tiles
+
+
+def _values(image: Image.Image) -> NDArray[Any]:
+    """[H,W,C], upright, in the picture's own type of number."""
     image.load()  # some formats keep the orientation after the pixels
     if image.getexif().get(0x0112, 1) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these
-        values, white = np.asarray(image, np.float32), 1 if image.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise FovealError(f"its values must lie between 0 and {white}")
-        return np.rint(values * (255 / white)).astype(np.uint8)[..., None]
+        return np.asarray(image)[..., None]
     grey = image.mode in ("1", "L", "LA", "La")
     mode = ("L" if grey else "RGB") + "A" * image.has_transparency_data
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _in_8_bits(values: NDArray[Any], is_mask: bool = False) -> Pixels:
+    """Cameras and libraries store 8 to 14 bits in wider numbers without saying so. The fewest that fit are assumed."""
+    if values.dtype == np.uint8:
+        return values
+    whites, most = (1,) if values.dtype.kind == "f" and not is_mask else _WHITES, values.max()
+    if not 0 <= values.min() <= most <= whites[-1]:
+        raise FovealError(f"its values must lie between 0 and {whites[-1]}")
+    if is_mask:
+        step = 257 if most > 255 else 1  # as a paint program writes the same colours in 16 bits
+        if (values % step).any():
+            raise FovealError("a mask's values must be whole numbers from 0 to 255")
+        return (values // step).astype(np.uint8)
+    white = next(white for white in whites if most <= white)
+    return np.rint(values.astype(np.float32) * (255 / white)).astype(np.uint8)
 
 
 def as_pixels(picture: Any) -> Pixels:
@@ -81,7 +122,7 @@ def as_pixels(picture: Any) -> Pixels:
     if isinstance(picture, str | os.PathLike):
         return read_picture(picture)
     if isinstance(picture, Image.Image):
-        return _from_image(picture)
+        return _in_8_bits(_values(picture))
     try:
         array = np.asarray(picture)
     except FovealError:
@@ -107,6 +148,11 @@ def as_batch(pictures: NDArray[Any]) -> Pixels:
         raise FovealError(
             "a batch of pictures must be uint8 [N,H,W] or [N,H,W,C], with values from 0 to 255 and the channels last; "
             f"not {pictures.dtype} {list(pictures.shape)}"
+        )
+    if pictures.ndim == 3 and pictures.shape[2] <= 4 and pictures.shape[1] != pictures.shape[2]:
+        raise FovealError(
+            f"uint8 {list(pictures.shape)} looks like one picture, not a batch; put it in a list. "
+            "A batch of grey pictures so narrow must be [N,H,W,1]"
         )
     return batch
 
