@@ -84,10 +84,23 @@ def test_a_seekers_lens_files_must_list_targets(tmp_path):
         decoded(tmp_path)
 
 
-def test_a_made_validation_split_takes_runs_of_frames(tmp_path):
-    write_frames(tmp_path, 120, names=("image{:03}.jpg", "mask{:03}.png", "lens{:03}.yaml"))
-    held = with_validation(formats.read(tmp_path), None, 0).splits["validation"].rows
-    assert (len(held), len(set(held // 3))) == (12, 4)
+@pytest.mark.parametrize("number", ["{:03}", "{}"])
+def test_a_made_validation_split_takes_runs_of_frames(tmp_path, number):
+    write_frames(tmp_path, 200, names=(f"image{number}.jpg", f"mask{number}.png", f"lens{number}.yaml"))
+    held = with_validation(formats.read(tmp_path), None, 0).splits["validation"]
+    numbers = [int(held.samples.name(row).rpartition("image")[2][:-4]) for row in held.rows]
+    assert (len(numbers), len({number // 10 for number in numbers})) == (20, 2)
+
+
+def test_a_masks_values_are_never_scaled(tmp_path):
+    def codes(value):
+        Image.fromarray(np.full((6, 8), value, np.uint16)).save(tmp_path / "mask0.png")
+        return decoded(tmp_path)[0].codes
+
+    write_frames(tmp_path)
+    assert (codes(9) == 1).all() and (codes(9 * 257) == 1).all()
+    with pytest.raises(FovealError, match=r"mask0\.png: a mask's values must be whole numbers from 0 to 255"):
+        codes(300)
 
 
 def test_an_archives_config_cannot_lead_out_of_it(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from foveal.data import tfrecord
-from foveal.data.dataset import Dataset, ReadOptions, Split
+from foveal.data.dataset import Dataset, ReadOptions, Rows, Split
 from foveal.data.frames import Example, Frames, Triple
 from foveal.data.pixels import picture_suffixes
 from foveal.data.sketches.files import BITMAPS
@@ -112,19 +112,31 @@ def _config_beside(source: Source, has_frames: bool) -> Path | None:
     return None
 
 
+def _times(triples: list[Triple]) -> Rows:
+    """Each frame's place in its video, where image9 comes before image10. IDs of one length are in order as text."""
+    names = [os.path.splitext(os.path.basename(triple.image))[0] for triple in triples]
+    if len(set(map(len, names))) == 1:
+        return np.arange(len(names))
+    padded = [re.sub("[0-9]+", lambda number: number[0].zfill(20), name) for name in names]
+    return np.argsort(np.argsort(padded, kind="stable"))
+
+
 def _split(places: list[Source], config: MeshConfig | None, name: str) -> Split:
     keys = config.splits[CONFIG_SPLITS[name]].keys if config else {}
     sources: list[Triple | Example] = []
+    times: list[int] = []
     for place in places:
         if place.is_file:
             sources += [Example(record, keys) for record in tfrecord.records(place.root / place.names[0])]
+            times += range(len(times), len(sources))
         elif _holds_triples(place):
-            sources += _triples(place, config)
+            sources += (triples := _triples(place, config))
+            times += (len(times) + _times(triples)).tolist()
         else:
             raise FovealError(f"{place.root} holds no image<ID> file with its lens<ID>.yaml")
     rows = np.arange(len(sources))
-    # Neighbouring frames of a video are near twins, so validation takes them in runs.
-    runs = rows // np.clip(len(rows) // 40, 1, 25)
+    # Neighbouring frames of a video are near twins, so validation takes them in runs: of ten or more, if it has room.
+    runs = np.array(times, np.int64) // max(np.clip(len(rows) // 10, 1, 10), min(len(rows) // 40, 25))
     return Split(Frames(sources, config), np.zeros(len(rows), np.int32), rows, runs)
 
 
