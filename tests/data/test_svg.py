@@ -54,6 +54,23 @@ def test_a_symbol_is_drawn_where_it_is_used():
     assert strokes(f'<symbol id="a">{LINE}</symbol><use href="#a"/>') == strokes(LINE)
 
 
+@pytest.mark.parametrize(
+    "paint", ['fill="white" stroke="white"', 'fill="#eee" stroke="#eee"', 'fill="white" stroke="red" stroke-width="0"']
+)
+def test_a_backdrop_may_have_an_outline_that_does_not_show(paint):
+    assert strokes(f'<rect width="9" height="9" {paint}/>{LINE}') == strokes(LINE)
+
+
+def test_a_rectangle_that_shows_is_ink():
+    assert len(strokes(f'<rect width="9" height="9" fill="white" stroke="black"/>{LINE}')) == 2
+    assert len(strokes('<rect width="9" height="9" fill="black" stroke="black"/>')) == 1
+
+
+@pytest.mark.parametrize("tag", ["path", "polyline", "polygon", "rect", "circle"])
+def test_a_shape_without_geometry_draws_nothing(tag):
+    assert strokes(f'<{tag} stroke="red"/>{LINE}') == strokes(LINE)
+
+
 def test_a_backdrop_may_be_a_path():
     assert strokes(f'<path d="M0 9 L9 9 L9 0 L0 0 z" fill="white"/>{LINE}') == strokes(LINE)
     assert len(strokes(f'<path d="M0 9 L9 9 L9 0 z" fill="grey"/>{LINE}')) == 2

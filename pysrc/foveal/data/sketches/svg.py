@@ -21,6 +21,7 @@ CURVE_STEPS = 48  # for a curve as long as the drawing; shorter curves take fewe
 WHITE = svgelements.Color("white")
 
 _DRAWN_ONLY_BY_REFERENCE = {"marker", "mask", "symbol"}
+_NO_GEOMETRY = {"path": {"d": ""}, "rect": {"width": "0", "height": "0"}, "circle": {"r": "0"}}
 _PLAIN_LENGTH = re.compile(r"[\d\s.eE+-]+(px|pt|pc|mm|cm|in|%)?\s*")
 
 Outline = list[NDArray[np.float64]]
@@ -74,11 +75,14 @@ def _check_structure(root: ElementTree.Element) -> None:
 
 
 def _as_svgelements_needs(root: ElementTree.Element) -> bytes:
-    """It draws markers and the like unless they are in <defs>, and cannot size a canvas in `em` or as `auto`."""
+    """It draws markers and the like unless they are in <defs>, cannot size a canvas in `em` or as `auto`, and lacks
+    the standard's defaults for a shape with no geometry.
+    """
     for side in ("width", "height"):
         if not _PLAIN_LENGTH.fullmatch(root.get(side, "1")):
             del root.attrib[side]
     for parent in list(root.iter()):
+        parent.attrib = _NO_GEOMETRY.get(_local(parent.tag), {}) | parent.attrib
         for i, child in enumerate(parent):
             if _local(child.tag) in _DRAWN_ONLY_BY_REFERENCE:
                 parent[i] = ElementTree.Element("defs")
@@ -129,18 +133,26 @@ def _within_curve(curve: svgelements.Curve, extent: float) -> list[tuple[float, 
     return curve.npoint(np.arange(1, steps) / steps).tolist() if steps > 1 else []
 
 
+def _has_outline(shape: svgelements.Shape, paper: svgelements.Color, is_alone: bool) -> bool:
+    """One that can be seen. A lone shape in a colour other than the paper's is the drawing, whatever its edge."""
+    if not _shows(shape.stroke) or shape.stroke_width == 0:
+        return False
+    blends_in = _shows(shape.fill) and shape.stroke.rgb in (shape.fill.rgb, paper.rgb)
+    return not blends_in or (is_alone and shape.fill.rgb != paper.rgb)
+
+
 def _ink(shapes: list[svgelements.Shape], outlines: list[Outline], paper: svgelements.Color = WHITE) -> Outline:
     """Drawing programs paint the canvas first, as a rectangle with no outline around everything else.
 
     Their erasers draw lines in its colour. Such a line is ink only if there is no other, or a filled shape to show it.
     """
     strokes = [stroke for outline in outlines for stroke in outline]
-    if strokes and len(outlines[0]) == 1 and not _shows(shapes[0].stroke):
+    if strokes and len(outlines[0]) == 1 and not _has_outline(shapes[0], paper, len(shapes) == 1):
         first = strokes[0]
         corners = {(x, y) for x in (min(first[:, 0]), max(first[:, 0])) for y in (min(first[:, 1]), max(first[:, 1]))}
         is_rectangle = isinstance(shapes[0], svgelements.Rect) or (len(strokes) > 1 and {*map(tuple, first)} == corners)
         if is_rectangle and (np.ptp(first, axis=0) >= 0.9 * np.ptp(np.concatenate(strokes), axis=0)).all():
-            return _ink(shapes[1:], outlines[1:], shapes[0].fill)
+            return _ink(shapes[1:], outlines[1:], shapes[0].fill if _shows(shapes[0].fill) else paper)
     if any(_shows(shape.fill) for shape in shapes):
         return strokes
     seen = (outline for shape, outline in zip(shapes, outlines, strict=True) if shape.stroke.rgb != paper.rgb)
