@@ -1,11 +1,15 @@
 """Downloads, against a server on loopback."""
 
+import errno
+import os
+import shutil
+
 import pytest
 from command_line import command
 
 import foveal
 from foveal import FovealError
-from foveal.data import formats
+from foveal.data import downloads, formats
 
 WORDS = ["cat", "The Eiffel Tower", "t-shirt"]
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 800 800"><path d="M1 1 L90 90"/></svg>'
@@ -66,6 +70,38 @@ def test_a_broken_download_leaves_no_folder_and_the_next_try_goes_on(mirror, tmp
     mirror.cut.clear()
     mirror.sent.clear()
     assert formats.read(foveal.download(name, **options)).classes and mirror.sent == [file]
+
+
+@pytest.mark.parametrize("name", ["quickdraw", "tuberlin"])
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch, name):
+    (out := tmp_path / "out").mkdir()
+    monkeypatch.setattr(
+        downloads, "bar", lambda *a, bar=downloads.bar, **k: (out / ".DS_Store").touch() or bar(*a, **k)
+    )
+    before = out.stat().st_ino
+    assert formats.read(foveal.download(name, out)).classes and out.stat().st_ino == before
+    assert [path.name for path in tmp_path.rglob(".*")] == [".DS_Store"]
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_failure_at_the_last_step_loses_nothing(mirror, tmp_path, monkeypatch, exists):
+    def failing(move):
+        def attempt(source, target):
+            if target in (out, out / "cat.ndjson"):
+                raise OSError(errno.EBUSY, "busy")
+            return move(source, target)
+
+        return attempt
+
+    out = tmp_path / "out"
+    if exists:
+        out.mkdir()
+    with monkeypatch.context() as patch, pytest.raises((OSError, FovealError), match="busy"):
+        patch.setattr(type(out), "rename", failing(os.rename))
+        patch.setattr(shutil, "move", failing(shutil.move))
+        foveal.download("quickdraw", out)
+    mirror.sent.clear()
+    assert len(formats.read(foveal.download("quickdraw", out)).classes) == 3 and not mirror.sent
 
 
 def test_a_changed_archive_is_refused(mirror, tmp_path):

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -16,6 +17,7 @@ import requests
 
 from foveal.classes import Classes
 from foveal.data.archives import unpack
+from foveal.data.source import is_litter
 from foveal.errors import FovealError
 from foveal.progress import bar, say
 
@@ -57,7 +59,7 @@ ORIGINS = {
 
 
 def download(name: str, out: Path, words: Sequence[str] | None, per_word: int | None, mirror: str | None) -> None:
-    """`out` appears only once it is complete. Until then whole files wait beside it, for the next try to build on."""
+    """`out` is filled only once all has come. Until then whole files wait, hidden, for the next try to build on."""
     if name not in ORIGINS:
         raise FovealError(f"foveal can download {', '.join(ORIGINS)}, but not {name!r}")
     origin, folder = ORIGINS[name], out.resolve()
@@ -65,12 +67,13 @@ def download(name: str, out: Path, words: Sequence[str] | None, per_word: int | 
         raise FovealError(f"{name} comes whole; choose from it when training, with --classes and --per-class")
     if per_word is not None and per_word < 1:
         raise FovealError(f"the cap on each word must be 1 or more, not {per_word}")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise FovealError(f"{out} already exists; choose another --out")
+    _check_free(out)
     say(origin.terms)
     pooch.get_logger().setLevel("WARNING")
     address = f"{mirror.rstrip('/')}/" if mirror else origin.address
     waiting = folder.with_name(f".{folder.name}.downloading")
+    if folder.exists() and not waiting.exists():
+        waiting = folder / waiting.name  # it may be a disk of its own
     fetch = partial(_fetch, folder=waiting / f"{name}-{per_word or 'all'}")
 
     if origin.archives:
@@ -83,17 +86,33 @@ def download(name: str, out: Path, words: Sequence[str] | None, per_word: int | 
                 files.append(fetch(f"{address}{quote(word)}.ndjson", f"{word}.ndjson", lines=per_word))
                 progress.update()
 
-    with tempfile.TemporaryDirectory(dir=waiting) as scratch:
+    # After a failure the files go back to waiting, before the scratch folder is deleted.
+    with tempfile.TemporaryDirectory(dir=waiting) as scratch, ExitStack() as undo:
+
+        def move(source: Path, target: Path) -> None:
+            undo.callback(shutil.move, shutil.move(source, target), source)
+
         (whole := Path(scratch, "whole")).mkdir()
         for file in files:
             if origin.archives:
                 say(f"Unpacking {file.name}")
                 unpack(file, whole)
             else:
-                file.rename(whole / file.name)
+                move(file, whole / file.name)
         (whole / "TERMS.txt").write_text(f"{origin.terms}\nFrom {origin.address}\n")
-        whole.rename(folder)
+        _check_free(out)
+        if folder.exists():  # a mount point cannot be replaced, nor can a folder with litter in it
+            for entry in list(whole.iterdir()):
+                move(entry, folder / entry.name)
+        else:
+            whole.rename(folder)
+        undo.pop_all()
     shutil.rmtree(waiting)
+
+
+def _check_free(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and all(map(is_litter, os.listdir(out)))):
+        raise FovealError(f"{out} already exists; choose another --out")
 
 
 def _words(listing: Path, wanted: Sequence[str] | None) -> list[str]:
