@@ -15,6 +15,7 @@ from foveal import Drawings, FovealError
 from foveal.data import formats
 from foveal.data.dataset import ReadOptions
 from foveal.data.sketches import files, records
+from foveal.training.sketch_defaults import defaults
 
 
 def line(word, x, recognized=True):
@@ -198,3 +199,9 @@ def test_pictures_are_sketches_if_they_are_colourless_lines(mode, ground, style,
 
 def test_photographs_are_not_sketches(real_data):
     assert formats.read(real_data("formats/gtsrb-kaggle")).kind == "picture"
+
+
+@pytest.mark.parametrize(("first", "rest", "size"), [(28, 200, 64), (200, 28, 32)])
+def test_one_odd_picture_does_not_set_the_size(first, rest, size):
+    pictures = [np.zeros((side, side), np.uint8) for side in [first] + [rest] * 9]
+    assert defaults(formats.read((pictures, [0, 1] * 5)), "quick", {"epochs": 1})["size"] == size

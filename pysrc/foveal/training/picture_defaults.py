@@ -1,14 +1,11 @@
 """A recipe to suit a data set of pictures."""
 
-from typing import cast
-
 import msgspec
 import numpy as np
 
 from foveal.data.dataset import Dataset, Split
 from foveal.data.gtsrb import MIRROR_IMAGES
-from foveal.data.pictures import Pictures
-from foveal.errors import FovealError
+from foveal.data.pictures import readable
 from foveal.kernels import PictureAugmentation
 from foveal.training.recipe import Effort, Plan, Settings, chosen_count, merged
 
@@ -66,11 +63,6 @@ def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
 
 
 def _suitable_size(split: Split) -> int:
-    sides = []
-    for row in split.spread(25).tolist():
-        try:
-            sides.append(np.sqrt(np.prod(cast(Pictures, split.samples).picture(row).shape[:2])))
-        except FovealError:
-            continue  # decoding will report it, with all the others
+    sides = [np.sqrt(np.prod(picture.shape[:2])) for picture in readable(split.samples, split.spread(25))]
     side = np.median(sides or [32])
     return 16 if side <= 16 else 32 if side <= 64 else 48

@@ -1,15 +1,14 @@
 """A recipe to suit a data set of sketches."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foveal import kernels
 from foveal.data.dataset import Dataset, Rows, Split
-from foveal.data.pictures import Pictures
+from foveal.data.pictures import readable
 from foveal.data.sketches.store import DrawingStore
-from foveal.errors import FovealError
 from foveal.training.recipe import Effort, Plan, Settings, chosen_count
 
 MANY = 500  # drawings of each class, from which a network learns more by seeing new ones than by seeing them changed
@@ -75,10 +74,8 @@ def _is_coarse(train: Split) -> bool:
     """Whether the samples are pictures about as small as Google's bitmaps."""
     if isinstance(train.samples, DrawingStore):
         return False
-    try:
-        return max(cast(Pictures, train.samples).picture(int(train.rows[0])).shape[:2]) <= 48
-    except FovealError:
-        return False  # decoding will report it, with all the others
+    sides = [max(picture.shape[:2]) for picture in readable(train.samples, train.spread(25))]
+    return bool(sides and np.median(sides) <= 48)
 
 
 def survives_mirroring(train: Split) -> bool:
@@ -89,12 +86,8 @@ def survives_mirroring(train: Split) -> bool:
     rows = np.sort(train.shuffled(0).first(MIRROR_SAMPLES).rows)
     labels = train.labels[rows]
     classes = int(labels.max()) + 1
-    if classes > MIRROR_CLASSES:
+    if classes > MIRROR_CLASSES or len(thumbnails := _thumbnails(train, rows)) < len(rows):
         return False
-    try:
-        thumbnails = _thumbnails(train, rows)
-    except FovealError:
-        return False  # decoding will report the picture, with all the others
     thumbnails /= np.linalg.norm(thumbnails, axis=(1, 2), keepdims=True) + 1e-9
     known, drift = thumbnails.reshape(len(rows), -1), np.zeros((classes, classes))
     for sign, queries in ((-1, known), (1, thumbnails[:, :, ::-1].reshape(known.shape))):
@@ -108,5 +101,4 @@ def survives_mirroring(train: Split) -> bool:
 def _thumbnails(split: Split, rows: Rows) -> NDArray[np.float32]:
     if isinstance(split.samples, DrawingStore):
         return kernels.rasterize(split.samples.drawings, 16, pen=2, merge=True, indices=rows).astype(np.float32)
-    pictures = (cast(Pictures, split.samples).picture(row)[None] for row in rows.tolist())
-    return np.concatenate([kernels.frame_ink(picture, 16, pen=2) for picture in pictures])
+    return np.array([kernels.frame_ink(picture[None], 16, pen=2)[0] for picture in readable(split.samples, rows)])

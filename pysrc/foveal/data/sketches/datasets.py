@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from foveal.classes import Classes
 from foveal.data.dataset import Dataset, Part, ReadOptions, assemble
 from foveal.data.folders import class_files, companions
-from foveal.data.pictures import Pictures
+from foveal.data.pictures import readable
 from foveal.data.pixels import Pixels, picture_suffixes
 from foveal.data.sketches.files import BITMAPS, format_of, read_blocks, unlabelled, word_of
 from foveal.data.sketches.numpy_files import read_sketch_rnn, sketch_rnn_members
@@ -127,11 +126,8 @@ def _sketch_rnn_parts(files: list[WordFile], options: ReadOptions) -> dict[str, 
 def holds_line_drawings(dataset: Dataset) -> bool:
     """Whether nearly all of a sample of the pictures are thin, colourless lines on a plain, colourless ground."""
     split, verdicts = next(iter(dataset.splits.values())), []
-    for row in split.spread(20).tolist():
-        try:
-            verdicts.append(_is_line_drawing(cast(Pictures, split.samples).picture(row)))
-        except FovealError:
-            continue  # decoding will report it, with all the others
+    for picture in readable(split.samples, split.spread(20)):
+        verdicts.append(_is_line_drawing(picture))
         if verdicts.count(False) > 4:
             return False
     return any(verdicts)
