@@ -17,6 +17,7 @@ from foveal.training.recipe import Recipe
 Tensors = list[Tensor]
 
 NEWTON_SCHULZ_STEPS = 4
+LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315  # the terms of a step's polynomial
 STACKED_SIDES = (256, 4096)  # the largest matrix that is worth padding others to
 
 
@@ -104,14 +105,20 @@ class AdamW(Optimiser):
         torch._foreach_addcdiv_(weights, torch._foreach_mul(means, rates.adam_stride), spreads)
 
 
-def _newton_schulz(gram: Tensor, x: Tensor | None = None) -> Tensor:
-    """One step's polynomial of x xᵀ, times `x` if it is given."""
-    multiply_add = torch.addmm if gram.ndim == 2 else torch.baddbmm
-    higher = multiply_add(gram, gram, gram, beta=-4.775, alpha=2.0315)
-    if x is not None:
-        return multiply_add(x, higher, x, beta=3.4445)
-    higher.diagonal(0, -2, -1).add_(3.4445)
-    return higher
+def _multiply_add(addend: Tensor, left: Tensor, right: Tensor, beta: float, alpha: float = 1) -> Tensor:
+    return (torch.addmm if left.ndim == 2 else torch.baddbmm)(addend, left, right, beta=beta, alpha=alpha)
+
+
+def _newton_schulz_step(x: Tensor) -> Tensor:
+    gram = x @ x.mT
+    return _multiply_add(x, _multiply_add(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), x, beta=LINEAR)
+
+
+def _newton_schulz_factor(gram: Tensor) -> Tensor:
+    """The matrix that a step multiplies x by, from x xᵀ."""
+    factor = _multiply_add(gram, gram, gram, beta=CUBIC, alpha=QUINTIC)
+    factor.diagonal(0, -2, -1).add_(LINEAR)
+    return factor
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -123,13 +130,13 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if x.dtype == torch.float32 and x.shape[-1] > 2 * x.shape[-2]:
         # Each step multiplies x by a square matrix, so a wide x is touched only twice. bfloat16 is too coarse for this.
         gram = x @ x.mT
-        step = product = _newton_schulz(gram)
+        step = product = _newton_schulz_factor(gram)
         for _ in range(NEWTON_SCHULZ_STEPS - 1):
-            product = (step := _newton_schulz(gram := step @ gram @ step)) @ product
+            product = (step := _newton_schulz_factor(gram := step @ gram @ step)) @ product
         x = product @ x
     else:
         for _ in range(NEWTON_SCHULZ_STEPS):
-            x = _newton_schulz(x @ x.mT, x)
+            x = _newton_schulz_step(x)
     return x.mT if tall else x
 
 
