@@ -1,8 +1,6 @@
 """The names of a run's files, and writing any file whole or not at all."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -44,14 +42,3 @@ def remove_partials(path: Path) -> None:
     """What writers of `path` left when they were killed."""
     for partial in path.parent.glob(f".{path.name}.*.partial"):
         partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def lockable(folder: Path) -> Iterator[int]:
-    """A handle on the folder, for `flock`. A lock ends with the block, or with the process however that ends."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        yield handle
-    finally:
-        os.close(handle)

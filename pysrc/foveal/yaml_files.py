@@ -1,7 +1,7 @@
-"""Reading YAML files safely, and checking what they hold against msgspec types."""
+"""Reading YAML files safely, merging them, and checking what they hold against msgspec types."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,6 +85,31 @@ def parse_yaml(content: bytes, path: object) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise FovealError(f"{path}: {'is empty' if document is None else 'must hold keys with values'}")
     return document
+
+
+def merged(*layers: Mapping[str, Any], _depth: int = 0) -> dict[str, Any]:
+    """Later layers win. Mappings merge key by key."""
+    if _depth > 16:
+        raise FovealError("the settings are nested more than 16 deep")
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            key = str(name)  # as in a checkpoint's JSON, so that class 7 and class "7" are one key
+            both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+            result[key] = merged(result[key], value, _depth=_depth + 1) if both else value
+    return result
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A mapping in a config file."""
+
+
+def one_of(value: str, choices: tuple[str, ...], key: str) -> str:
+    """`value` as the choice that it spells, in any letter case."""
+    for choice in choices:
+        if value.strip().lower() == choice.lower():
+            return choice
+    raise FovealError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def _parts(info: Any) -> list[Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from foveal.text import percent
+
 _HEADLINES = {"accuracy": "accuracy", "top3": "top-3", "map3": "MAP@3", "calibration_error": "calibration error"}
 _MESH_HEADLINES = {
     "mean_iou": "mean IoU",
@@ -26,14 +28,10 @@ def echo_json(value: Any) -> None:
     click.echo(json.dumps(value))
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2%}"
-
-
 def headline(scores: dict[str, Any]) -> str:
     is_mesh = "frames" in scores
     titles = _MESH_HEADLINES if is_mesh else _HEADLINES
-    figures = [f"{title} {_percent(scores[name])}" for name, title in titles.items() if name in scores]
+    figures = [f"{title} {percent(scores[name], 2)}" for name, title in titles.items() if name in scores]
     if scores.get("median_error") is not None:
         figures.append(f"median error {scores['median_error']:.3f} widths")
     samples = f"nodes in {scores['frames']:,} frames" if is_mesh else "samples"
@@ -67,8 +65,8 @@ def offset_table(offsets: dict[str, dict[str, Any]]) -> str:
     """A seeker's scores for each limit of what counts as near."""
     lines = ["".join(f"{name:>11}" for name in ("near", "precision", "recall", "stddev"))]
     for limit, scores in offsets.items():
-        spread = "-" if scores["stddev"] is None else f"{scores['stddev']:.4f}"
-        cells = limit, _percent(scores["precision"]), _percent(scores["recall"]), spread
+        spread = "–" if scores["stddev"] is None else f"{scores['stddev']:.4f}"
+        cells = limit, percent(scores["precision"], 2), percent(scores["recall"], 2), spread
         lines.append("".join(f"{cell:>11}" for cell in cells))
     return "\n".join(lines)
 
@@ -78,7 +76,7 @@ def class_table(per_class: dict[str, dict[str, Any]]) -> str:
     lines = ["".join(f"{name:>11}" for name in ["count", *columns]) + "  class"]
     for label, scores in per_class.items():
         lines.append(
-            f"{scores['count']:>11,}" + "".join(f"{_percent(scores[name]):>11}" for name in columns) + f"  {label}"
+            f"{scores['count']:>11,}" + "".join(f"{percent(scores[name], 2):>11}" for name in columns) + f"  {label}"
         )
     return "\n".join(lines)
 

@@ -2,7 +2,6 @@
 
 import math
 
-import msgspec
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -10,10 +9,7 @@ from numpy.typing import NDArray
 from foveal.errors import FovealError
 from foveal.kernels.mesh import Recolouring
 from foveal.mesh.camera import Camera
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A mapping in a config file."""
+from foveal.yaml_files import Section
 
 
 class Normal(Section, frozen=True):

@@ -11,18 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from foveal.errors import FovealError
 from foveal.kernels import mesh as kernels
-from foveal.yaml_files import convert, read_yaml
+from foveal.yaml_files import convert, one_of, read_yaml
 
 # Poses are often written to three or four decimals. A scaled or mistyped matrix is much further out than this.
 ROTATION_TOLERANCE = 0.02
-
-
-def one_of(value: str, choices: tuple[str, ...], key: str) -> str:
-    """`value` as the choice that it spells, in any letter case."""
-    for choice in choices:
-        if value.strip().lower() == choice.lower():
-            return choice
-    raise FovealError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
 
 
 class Lens(msgspec.Struct, frozen=True):

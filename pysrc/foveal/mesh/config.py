@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 
 from foveal.errors import FovealError
-from foveal.mesh.augment import Ground, ImageAugmentations, Orientation, Section, Spotlight
-from foveal.mesh.camera import one_of
+from foveal.mesh.augment import Ground, ImageAugmentations, Orientation, Spotlight
 from foveal.mesh.geometry import MeshSpec
 from foveal.mesh.labels import Classification, Label, Seeker
 from foveal.mesh.structure import LayerPlan, Structure, plan_layers
-from foveal.yaml_files import convert, read_yaml
+from foveal.yaml_files import Section, convert, merged, one_of, read_yaml
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]
@@ -130,18 +129,12 @@ class MeshConfig(NamedTuple):
         return self.training_flavours != _without_augmentations(self.training_flavours)
 
 
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
-
-
 def _nested(flavour: Any) -> Any:
     """The Visual Mesh's own examples put `augmentations` beside `config`, one level above where it is read."""
     if not isinstance(flavour, dict) or not flavour.get("augmentations"):
         return flavour
     rest = {key: value for key, value in flavour.items() if key != "augmentations"}
-    return _merged(rest, {"config": {"augmentations": flavour["augmentations"]}})
+    return merged(rest, {"config": {"augmentations": flavour["augmentations"]}})
 
 
 def _options(flavour: _Flavour, name: str, kinds: tuple[str, ...]) -> tuple[str, dict[str, Any]]:
@@ -171,9 +164,8 @@ def _resolve(file: _File, changes: dict[str, Any] | None) -> Flavours:
     if unknown := [name for name in changes or {} if name not in FLAVOURS]:
         raise FovealError(f"a split's config can change {', '.join(FLAVOURS)}, but not `{unknown[0]}`")
     base = {name: _nested(msgspec.to_builtins(getattr(file, name))) for name in FLAVOURS}
-    view, example, orientation, label, projection = (
-        convert(_merged(base[name], _nested((changes or {}).get(name) or {})), _Flavour, name) for name in FLAVOURS
-    )
+    sections = merged(base, {name: _nested(change) for name, change in (changes or {}).items() if change})
+    view, example, orientation, label, projection = (convert(sections[name], _Flavour, name) for name in FLAVOURS)
     convert(_options(view, "view", ("Monoscopic",))[1], Section, "view.config")
     parts = convert(_options(projection, "projection", ("VisualMesh",))[1], _Projection, "projection.config")
     spec = convert({**parts.mesh, **parts.geometry}, MeshSpec, "projection.config")

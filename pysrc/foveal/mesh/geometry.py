@@ -3,6 +3,7 @@
 import math
 import threading
 from bisect import bisect_left, insort
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from foveal.errors import FovealError
 from foveal.kernels import mesh as kernels
 from foveal.kernels.mesh import Mesh
-from foveal.mesh.camera import one_of
+from foveal.yaml_files import one_of
 
 MODELS = tuple(f"{layout}{degree}" for layout in kernels.LAYOUTS for degree in (4, 6, 8))
 MAX_PREBUILT = 1000
@@ -51,6 +52,10 @@ class MeshSpec(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def lowest_height(self) -> float:
         """The camera must be above this."""
         return 2 * self.radius if self.shape == "SPHERE" else self.radius if self.model.startswith("RING") else 0.0
+
+    def exact(self, **settings: Any) -> Self:
+        """With a mesh built for each frame's own height, so that no frame's depends on those before it."""
+        return msgspec.structs.replace(self, intersection_tolerance=0.0, cached_meshes=8, **settings)
 
     def values(self, height: float) -> kernels.MeshValues:
         if not self.lowest_height < height < math.inf:

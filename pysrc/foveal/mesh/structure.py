@@ -6,10 +6,8 @@ import msgspec
 
 from foveal.errors import FovealError
 from foveal.kernels.graph import ACTIVATIONS, DILATIONS
-from foveal.mesh.augment import Section
-from foveal.mesh.camera import one_of
 from foveal.mesh.labels import Label, Seeker
-from foveal.yaml_files import convert
+from foveal.yaml_files import Section, convert, one_of
 
 OPS = ("GraphConvolution", "DepthwiseSeparableGraphConvolution", "Dense")
 MAX_UNITS, MAX_LAYERS = 1024, 256

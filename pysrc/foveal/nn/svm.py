@@ -123,7 +123,7 @@ def dense(weight: Tensor, bias: Tensor | None = None) -> nn.Linear:
 
 
 def _build(*sizes: int, settings: SvmSettings) -> Svm:
-    """The last two of a task's arguments are the size and the classes."""
+    """As the name alone gives it, which the stored fixtures pin. The last arguments are the size and the classes."""
     return Svm(sizes[-2], sizes[-1], settings)
 
 

@@ -3,7 +3,8 @@
 from jinja2.filters import do_filesizeformat
 
 from foveal.evaluation.comparison import MEASURES, Row, measure_of
-from foveal.report.page import duration, percent
+from foveal.report.page import duration
+from foveal.text import percent
 
 COSTS = {"bytes": "size", "latency": "latency", "training_seconds": "training"}
 

@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from foveal.evaluation.comparison import MEASURES, Row, measure_of
 from foveal.report.comparison import COSTS, cells
-from foveal.report.guess_picture import printable
 from foveal.saving import write_atomically
+from foveal.text import printable
 
 ACCENT, GREY, SOFT, INK, STRIPE = "#635bf0", "#aeb2c4", "#666a7d", "#191a23", "#f6f6f9"
 LONGEST_NAME = 40

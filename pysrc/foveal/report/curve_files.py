@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from foveal.evaluation.curves import Curve
 from foveal.evaluation.mesh import NodeTally
 from foveal.evaluation.seeker import SeekerTally
+from foveal.text import spreadsheet_cell
 
 
 def _plot_curve(axes: Axes, curve: Curve) -> None:
@@ -29,8 +30,7 @@ def _plot_hourglass(axes: Axes, tally: SeekerTally) -> None:
 
 
 def _write_percentages(path: Path, labels: tuple[str, ...], confusion: NDArray[np.int64], axis: int) -> None:
-    # A spreadsheet would run a name that starts like a formula.
-    names = ["'" + label if label.startswith(("=", "+", "-", "@")) else label for label in labels]
+    names = list(map(spreadsheet_cell, labels))
     percentages = 100 * confusion / confusion.sum(axis=axis, keepdims=True).clip(1)
     with path.open("w", newline="", encoding="utf-8") as file:
         rows = ([name, *row] for name, row in zip(names, percentages.round(3).tolist(), strict=True))

@@ -14,6 +14,7 @@ from foveal.report.thumbnails import picture_of
 from foveal.runtime.classifier import NamedGuess
 from foveal.runtime.predictor import Answer
 from foveal.saving import unused_path
+from foveal.text import printable
 
 BARS = 5
 
@@ -47,7 +48,3 @@ def _save(answer: NamedGuess, folder: Path) -> Path:
     path = unused_path(folder, f"{stem}-top", ".png")
     figure.savefig(path)
     return path
-
-
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -8,12 +8,9 @@ import jinja2
 
 from foveal import __version__
 from foveal.saving import write_atomically
+from foveal.text import percent
 
 TEMPLATES = Path(__file__).with_name("templates")
-
-
-def percent(value: float | None, places: int = 1) -> str:
-    return "–" if value is None else f"{value:.{places}%}"
 
 
 def duration(seconds: float) -> str:

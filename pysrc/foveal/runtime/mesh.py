@@ -84,8 +84,8 @@ class MeshPredictor(Predictor):
 
     def exact(self, **settings: Any) -> "MeshPredictor":
         """A twin that builds the mesh for each frame's own height, so that no answer depends on earlier frames."""
-        spec = msgspec.structs.replace(self.spec, intersection_tolerance=0.0, cached_meshes=8, **settings)
-        return MeshPredictor(msgspec.structs.replace(self.contract, mesh=spec), self.engine, assumed=self.assumed)
+        contract = msgspec.structs.replace(self.contract, mesh=self.spec.exact(**settings))
+        return MeshPredictor(contract, self.engine, assumed=self.assumed)
 
     def predict(self, image: Any, camera: Camera, pixel_format: str | None = None, copy: bool = True) -> MeshFrame:
         """The network's answer at each node that `camera` sees.

@@ -49,7 +49,8 @@ def _digest(graph: Any) -> str:
     return hashlib.sha256(b"".join(graph.node)).hexdigest()
 
 
-def graph_digest(content: bytes) -> str:
+def nodes_digest(content: bytes) -> str:
+    """Of the operators alone, since the weights are read afresh from each file."""
     return _digest(protos.parse("Model", content, "the model").graph)
 
 

@@ -9,6 +9,7 @@ from foveal.errors import FovealError
 from foveal.runtime.classifier import NamedGuess
 from foveal.runtime.predictor import Answer
 from foveal.saving import write_atomically
+from foveal.text import spreadsheet_cell
 
 GUESSES = 3
 HEADER = "key_id,word"
@@ -33,6 +34,5 @@ def write_submission(answers: Iterable[Answer | FovealError], path: Path) -> Non
         if not isinstance(answer, NamedGuess) or not (answer.key or "").isdecimal():
             raise FovealError(f"{answer.record()['input']} needs a whole number as its key_id to go in a submission")
         words = " ".join("_".join(guess.label.split()) for guess in answer.guess.top(GUESSES))
-        # A spreadsheet would take these first characters for the start of a formula.
-        writer.writerow([answer.key, "'" * words.startswith(("=", "+", "-", "@")) + words])
+        writer.writerow([answer.key, spreadsheet_cell(words)])
     write_atomically(path, text.getvalue().encode())

@@ -24,7 +24,7 @@ from foveal.mesh.structure import check_output
 from foveal.nn.graph import GraphNetwork
 from foveal.nn.registry import builder
 from foveal.progress import warn
-from foveal.runtime.mesh_graph import MeshContract, describe, graph_digest
+from foveal.runtime.mesh_graph import MeshContract, describe, nodes_digest
 from foveal.runtime.metadata import OPSET
 from foveal.runtime.session import Feeds
 from foveal.training.mesh_onnx import mesh_graph
@@ -209,7 +209,7 @@ class MeshTask(Task[MeshRecipe]):
             label=label,
             orientation="Spotlight" if isinstance(self.recipe.orientation, Spotlight) else "Ground",
             layers=describe(layers),
-            graph=graph_digest(model.SerializeToString()),
+            graph=nodes_digest(model.SerializeToString()),
         )
 
         def checks() -> Iterator[tuple[Feeds, NDArray[Any]]]:

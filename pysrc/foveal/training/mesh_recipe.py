@@ -54,8 +54,7 @@ class MeshRecipe(Recipe, frozen=True, kw_only=True):
     def flavours(self, augmented: bool) -> Flavours:
         if augmented:
             return Flavours(self.training_mesh or self.mesh, self.label, self.orientation, self.colours)
-        exact = msgspec.structs.replace(self.mesh, intersection_tolerance=0.0, cached_meshes=8)
-        return Flavours(exact, self.label, type(self.orientation)(), ImageAugmentations())
+        return Flavours(self.mesh.exact(), self.label, type(self.orientation)(), ImageAugmentations())
 
 
 def default_settings(config: MeshConfig | None, frames: int, effort: Effort, chosen: Settings) -> Settings:

@@ -13,8 +13,9 @@ from foveal.errors import FovealError
 from foveal.saving import MODEL_FILE
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.export import checked_session
-from foveal.training.recipe import Effort, Settings, merged
+from foveal.training.recipe import Effort, Settings
 from foveal.training.task import AnyTask, ExportOptions
+from foveal.yaml_files import merged
 
 OWN = "own"  # what a recipe calls such a model
 

@@ -27,11 +27,11 @@ from foveal.training import fine_tuning, own_modules, processes, run, task_type
 from foveal.training.checkpoint import Checkpoint
 from foveal.training.devices import choose_device
 from foveal.training.loop import fit
-from foveal.training.recipe import Choices, Effort, Settings, differences, merged, model_settings
+from foveal.training.recipe import Choices, Effort, Settings, differences, model_settings
 from foveal.training.solving import Solvable, solve
 from foveal.training.task import AnyTask, ExportOptions
 from foveal.training.tensorboard import curve_log
-from foveal.yaml_files import convert, read_yaml
+from foveal.yaml_files import convert, merged, read_yaml
 
 
 @dataclass(frozen=True)

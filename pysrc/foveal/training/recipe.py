@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from foveal.data.dataset import Dataset, ReadOptions
 from foveal.data.splits import with_validation
-from foveal.errors import FovealError
 from foveal.nn.registry import Model
+from foveal.yaml_files import merged as merged
 
 Effort = Literal["quick", "standard", "best"]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -96,17 +96,4 @@ def differences(settings: Mapping[str, Any], base: Mapping[str, Any]) -> Setting
                 result[key] = inner
         elif key not in base or value != base[key]:
             result[key] = value
-    return result
-
-
-def merged(*layers: Mapping[str, Any], _depth: int = 0) -> Settings:
-    """Later layers win. Mappings merge key by key."""
-    if _depth > 16:
-        raise FovealError("the settings are nested more than 16 deep")
-    result: Settings = {}
-    for layer in layers:
-        for name, value in layer.items():
-            key = str(name)  # as in a checkpoint's JSON, so that class 7 and class "7" are one key
-            both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-            result[key] = merged(result[key], value, _depth=_depth + 1) if both else value
     return result

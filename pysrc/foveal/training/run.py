@@ -25,7 +25,6 @@ from foveal.saving import (
     MODEL_FILE,
     RUN_FILES,
     RUN_VERSION,
-    lockable,
     remove_partials,
     write_atomically,
 )
@@ -63,6 +62,17 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
+def _lockable(folder: Path) -> Iterator[int]:
+    """A handle on the folder, for `flock`. A lock ends with the block, or with the process however that ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
+
+
+@contextmanager
 def claimed(out: Path | None, name: str = "run") -> Iterator[Path]:
     """`out`, or else a new folder of that `name`, with any second run kept out of it.
 
@@ -71,7 +81,7 @@ def claimed(out: Path | None, name: str = "run") -> Iterator[Path]:
     made = [path for path in ([out, *out.parents] if out else [RUNS]) if not path.exists()]
     if not (folder := out):
         made.insert(0, folder := _new_folder(name))
-    with lockable(folder) as handle:
+    with _lockable(folder) as handle:
         try:
             flock(handle, LOCK_EX | LOCK_NB)
         except BlockingIOError:

@@ -19,11 +19,11 @@ from foveal.training import sketch_defaults, svm_fitting
 from foveal.training.classifier import ClassifierTask
 from foveal.training.picture_defaults import AUGMENTATION
 from foveal.training.pictures import PictureRecipe, PictureTask
-from foveal.training.recipe import Choices, ClassifierRecipe, Effort, Settings, merged
+from foveal.training.recipe import Choices, ClassifierRecipe, Effort, Settings
 from foveal.training.sketches import SketchRecipe, SketchTask
 from foveal.training.solving import Solution, Solvable
 from foveal.training.task import Calibration
-from foveal.yaml_files import convert
+from foveal.yaml_files import convert, merged
 
 BATCH = 32  # whose descriptors fit in the processor's cache
 MOST_VALIDATION = 4000  # samples that the grid search is judged on
