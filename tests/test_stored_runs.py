@@ -36,6 +36,13 @@ def test_a_stored_run_predicts_exports_and_trains_on(stored):
     assert frozen and all(before[name].equal(after[name]) for name in frozen)
 
 
+def test_a_stored_run_resumes_on_its_own_data(stored):
+    before = json.loads((stored / "run" / "metrics.json").read_text())
+    resumed = foveal.train(stored / "data", stored / "run", resume=True, device="cpu")
+    assert resumed.metrics["history"] == before["history"]
+    assert resumed.metrics["count"] == before["count"]
+
+
 def test_a_newer_or_damaged_checkpoint_is_refused_by_name(shape_run, tmp_path):
     checkpoint, path = Checkpoint.load(shape_run.path), tmp_path / "checkpoint.safetensors"
     checkpoint.progress.format_version = RUN_VERSION + 1

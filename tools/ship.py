@@ -43,7 +43,8 @@ def main(run, name):
         model = foveal.export(scratch, Path(scratch, MODEL_FILE), int8=True, show=print)
         (folder := Path(shipped.__file__).with_name(name)).mkdir(exist_ok=True)
         shutil.copyfile(model, folder / MODEL_FILE)
-    checkpoint.examples, checkpoint.progress.source = own_examples(checkpoint), None
+    checkpoint.examples, checkpoint.digests = own_examples(checkpoint), {}
+    checkpoint.progress.source = checkpoint.progress.start = None
     checkpoint.save(folder)
 
 

@@ -42,7 +42,7 @@ def test_sixteen_bits_are_scaled_not_clipped(format, dtype):
     )
 
 
-@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+@pytest.mark.parametrize("bits", [8, 10, 12, 16])
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_fewer_bits_stored_in_sixteen_look_the_same(bits, suffix, channels):
@@ -50,6 +50,11 @@ def test_fewer_bits_stored_in_sixteen_look_the_same(bits, suffix, channels):
     wide = np.rint(picture * ((2**bits - 1) / 255)).astype(np.uint16)
     encoded = cv2.imencode(suffix, wide[..., [2, 1, 0, 3][:channels]] if channels > 1 else wide)[1]
     np.testing.assert_array_equal(read_picture(io.BytesIO(encoded)), picture)
+
+
+def test_a_dark_picture_of_sixteen_bits_stays_dark():
+    dark = RGB[..., :1] // 10
+    np.testing.assert_array_equal(as_pixels(Image.fromarray(dark[..., 0] * np.uint16(257))), dark)
 
 
 def test_bytes_stored_as_int32_look_the_same():

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import yaml
 from training_parts import interrupted
@@ -45,6 +46,24 @@ def test_going_on_with_the_same_data_holds_out_the_same_samples(shapes, write_fo
 
     other = config_of(foveal.train(shapes(9, size=16), tmp_path / "d", from_=tmp_path / "a", **SMALL))
     assert other["split_seed"] is other["validation_share"] is other["data"]["group"] is None
+
+
+def test_going_on_with_more_data_holds_out_nothing_that_was_learnt(shapes, scored, tmp_path):
+    images, labels = shapes(30, size=16)
+    shuffled = np.random.default_rng(0).permutation(len(images))
+
+    def train(rows, out, **options):
+        foveal.train(([images[row] for row in rows], [labels[row] for row in rows]), tmp_path / out, **SMALL, **options)
+        return {rows[place] for place in scored[-1]}
+
+    first = train(old := shuffled[: len(images) // 2].tolist(), "a", model="tiny")
+    with interrupted(step=0):
+        train(everything := list(range(len(images))), "b", from_=tmp_path / "a")
+    second = train(everything, "b", resume=True)
+    assert second & set(old) == first < second
+    # What the first run learnt is remembered through one that never sees it.
+    train(shuffled[len(images) // 2 :].tolist(), "c", from_=tmp_path / "a")
+    assert train(everything, "d", from_=tmp_path / "c", seed=5) & set(old) <= first
 
 
 def test_a_fine_tuned_runs_config_repeats_it(shape_run, shapes, tmp_path, monkeypatch):

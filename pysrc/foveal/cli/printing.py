@@ -53,7 +53,7 @@ def survey_text(summary: dict[str, Any]) -> str:
     for name, size in summary["sizes"].items():
         spread = f" to {size['most']:,}, median {size['median']:,}" * (size["most"] > size["least"])
         lines.append(f"{name}: {size['least']:,}{spread}")
-    for key in ("unreadable", "duplicates_across_splits", "duplicates_across_classes"):
+    for key in ("unreadable", "duplicates_across_splits", "duplicates_across_classes", "duplicates_within_classes"):
         lines.append(f"{key.replace('_', ' ')}: {len(summary[key]):,}")
         for item in summary[key][:most]:
             lines.append("  " + (item if isinstance(item, str) else " = ".join(copy["name"] for copy in item[:3])))

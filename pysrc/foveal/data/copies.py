@@ -12,12 +12,16 @@ from foveal.data.pictures import PictureArray, PictureFiles, PictureList
 from foveal.data.sketches.store import DrawingStore
 
 
-def originals(split: Split) -> Rows | None:
-    """For each of the rows, the place among them of the first that is identical. None if they are not compared."""
-    if (digests := _digests(split.samples)) is None:
-        return None
-    _, firsts, kinds = np.unique(digests[split.rows], return_index=True, return_inverse=True)
+def originals(digests: checksums.Digests) -> Rows:
+    """For each sample, the place of the first that is identical."""
+    _, firsts, kinds = np.unique(digests, return_index=True, return_inverse=True)
     return firsts[kinds]
+
+
+def digests_of(split: Split | None) -> checksums.Digests:
+    """One for each of the rows, or none if they are not compared."""
+    stored = None if split is None else _digests(split.samples)
+    return np.empty(0, np.uint64) if split is None or stored is None else stored[split.rows]
 
 
 def _digests(samples: Samples) -> checksums.Digests | None:

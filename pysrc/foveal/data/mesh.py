@@ -136,8 +136,9 @@ def _split(places: list[Source], config: MeshConfig | None, name: str) -> Split:
             raise FovealError(f"{place.root} holds no image<ID> file with its lens<ID>.yaml")
     rows = np.arange(len(sources))
     # Neighbouring frames of a video are near twins, so validation takes them in runs: of ten or more, if it has room.
-    runs = np.array(times, np.int64) // max(np.clip(len(rows) // 10, 1, 10), min(len(rows) // 40, 25))
-    return Split(Frames(sources, config), np.zeros(len(rows), np.int32), rows, runs)
+    runs = np.array(times, np.int64) // max(np.clip(len(rows) // 20, 1, 10), min(len(rows) // 40, 25))
+    first_rows = np.unique(runs, return_index=True)[1]
+    return Split(Frames(sources, config), np.zeros(len(rows), np.int32), rows, first_rows[runs])
 
 
 def _are_strays(places: Places, source: Source) -> bool:

@@ -21,7 +21,7 @@ _NEED_A_PLUGIN = {".heic", ".heif", ".jxl"}
 PLAIN_SUFFIXES = (".ppm", ".pgm")
 _PLAIN_HEADER = re.compile(rb"P([56])\s([1-9]\d{0,4})\s([1-9]\d{0,4})\s255\s")
 _PLAIN_BYTES = 1 << 16  # beyond which Pillow's fixed cost hardly matters
-_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
+_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 16))  # not 14, which a dark 16-bit picture would pass for
 # Pillow keeps only the high bytes of 16-bit colour. Told the opposite byte order, it gives the low ones.
 _OPPOSITE_ORDER = {
     f"{mode};16{order}": f"{mode};16{opposite}"
@@ -49,7 +49,7 @@ def read_picture(file: str | os.PathLike[str] | IO[bytes], name: object = None, 
             if image.format in _NOT_PICTURES:
                 raise FovealError(f"{image.format} files are not read")
             low_tiles, values = _low_byte_tiles(image), _values(image)
-        if low_tiles and values[..., :3].max() < 64:  # the colours fit in 14 bits
+        if low_tiles and values[..., :3].max() < 16:  # the colours fit in 12 bits
             with Image.open(file) as image:
                 image.tile = low_tiles
                 values = values.astype(np.uint16) << 8 | _values(image)
@@ -102,7 +102,7 @@ def _values(image: Image.Image) -> NDArray[Any]:
 
 
 def _in_8_bits(values: NDArray[Any], is_mask: bool = False) -> Pixels:
-    """Cameras and libraries store 8 to 14 bits in wider numbers without saying so. The fewest that fit are assumed."""
+    """Cameras and libraries store 8 to 12 bits in wider numbers without saying so. As 16, those would be black."""
     if values.dtype == np.uint8:
         return values
     whites, most = (1,) if values.dtype.kind == "f" and not is_mask else _WHITES, values.max()

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from foveal.data import copies
-from foveal.data.dataset import Dataset, Split, places_of_each
+from foveal.data.checksums import Digests
+from foveal.data.dataset import Dataset, Rows, Split, places_of_each
 from foveal.data.gtsrb import SIGN_FRAME
 from foveal.data.pictures import PictureFiles
 from foveal.errors import FovealError
@@ -19,8 +20,24 @@ SHARE = 0.1
 ENOUGH = 1500  # samples; more would measure little better, and are better spent on training
 ENOUGH_PER_CLASS = 20
 
+Mask = NDArray[np.bool_]
 
-def with_validation(dataset: Dataset, pattern: str | None, seed: int, share: float | None = None) -> Dataset:
+
+class Seen(NamedTuple):
+    """The samples that a model, or any that it started from, has learnt; and those that it was validated on."""
+
+    learnt: Digests = np.empty(0, np.uint64)
+    held: Digests = np.empty(0, np.uint64)
+
+    def after(self, dataset: Dataset) -> Self:
+        """Once it has trained on this too."""
+        learnt, held = (copies.digests_of(dataset.splits.get(name)) for name in ("train", "validation"))
+        return type(self)(np.union1d(self.learnt, learnt), held)
+
+
+def with_validation(
+    dataset: Dataset, pattern: str | None, seed: int, share: float | None = None, seen: Seen | None = None
+) -> Dataset:
     """The data with a validation split: its own, or a share of each class that has samples to spare."""
     if "validation" in dataset.splits:
         return dataset
@@ -31,13 +48,23 @@ def with_validation(dataset: Dataset, pattern: str | None, seed: int, share: flo
     wanted = np.minimum(np.ceil(counts * share), counts // 3).astype(np.int64)
     rng, groups = np.random.default_rng(seed), _groups(train, pattern)
     held = _choose_samples(labels, wanted, rng) if groups is None else _choose_groups(labels, groups, wanted, rng)
-    # Choosing again only when copies were parted leaves every sound split as it is.
-    if held.any() and (originals := copies.originals(train)) is not None and (held != held[originals]).any():
-        held = _choose_groups(labels, copies.joined(groups, originals), wanted, rng)
+    if held.any() and len(digests := copies.digests_of(train)):
+        # Choosing again only when copies were parted leaves every sound split as it is.
+        if (held != held[originals := copies.originals(digests)]).any():
+            held = _choose_groups(labels, copies.joined(groups, originals), wanted, rng)
+        if seen and (learnt := np.isin(digests, seen.learnt)).any():
+            held = _unlearnt(held, learnt, np.isin(digests, seen.held), copies.joined(groups, originals), labels)
     if not held.any():
         return dataset
     parted = {"train": replace(train, rows=train.rows[~held]), "validation": replace(train, rows=train.rows[held])}
     return replace(dataset, splits=parted | {name: split for name, split in dataset.splits.items() if name != "train"})
+
+
+def _unlearnt(chosen: Mask, learnt: Mask, held_before: Mask, groups: Rows, labels: NDArray[np.int32]) -> Mask:
+    """In place of the chosen samples that a model has learnt, those that it was validated on."""
+    is_fresh = ~np.isin(groups, groups[learnt])
+    held = is_fresh & (chosen | np.isin(groups, groups[held_before]))
+    return held if np.isin(labels, labels[~held]).all() else is_fresh & chosen  # no class may give up all that it has
 
 
 def _groups(split: Split, pattern: str | None) -> NDArray[Any] | None:
@@ -75,9 +102,7 @@ def _tracks(split: Split, paths: Sequence[str]) -> NDArray[Any] | None:
     return np.where(tracks[leaders] < 0, len(names) + np.arange(len(paths)), tracks[leaders])[split.rows]
 
 
-def _choose_samples(
-    labels: NDArray[np.int32], wanted: NDArray[np.int64], rng: np.random.Generator
-) -> NDArray[np.bool_]:
+def _choose_samples(labels: NDArray[np.int32], wanted: NDArray[np.int64], rng: np.random.Generator) -> Mask:
     held = np.zeros(len(labels), bool)
     for rows, count in zip(places_of_each(labels), wanted, strict=False):
         held[rng.choice(rows, count, replace=False)] = True
@@ -86,7 +111,7 @@ def _choose_samples(
 
 def _choose_groups(
     labels: NDArray[np.int32], keys: NDArray[Any], wanted: NDArray[np.int64], rng: np.random.Generator
-) -> NDArray[np.bool_]:
+) -> Mask:
     """Whole groups, at random, while one of their classes is short.
 
     A class with few groups needs each of them, since no other shows it in those conditions. So a class gives more

@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from foveal.classes import Classes
+from foveal.data.splits import Seen
 from foveal.errors import FovealError
 from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, RUN_VERSION, write_atomically
@@ -44,6 +46,14 @@ class Checkpoint(msgspec.Struct):
     optimiser: Tensors = {}
     examples: Tensors = {}
     loop: Tensors = {}
+    digests: Tensors = {}
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(*(self.digests[name].numpy().view(np.uint64) for name in Seen._fields if name in self.digests))
+
+    def remember(self, seen: Seen) -> None:
+        self.digests = {name: torch.tensor(digests.view(np.int64)) for name, digests in seen._asdict().items()}
 
     def save(self, folder: Path) -> None:
         tensors = {

@@ -1,7 +1,6 @@
 """Starting from another model's weights."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -38,10 +37,9 @@ MARGIN = 8.0  # by which the right logit should lead
 KINSHIP = 0.3  # how much a new class borrows from the old ones that it is taken for
 
 
-def reading(start: Path | None) -> Settings:
+def reading(start: Checkpoint | None) -> Settings:
     """Pictures are taken for what the starting model knows, however they look: clip art of signs is no sketch."""
-    kind = Checkpoint.load(start).progress.kind if start and start.is_dir() else None
-    return {"data": {"kind": kind}} if kind in SETTINGS else {}
+    return {"data": {"kind": start.progress.kind}} if start and start.progress.kind in SETTINGS else {}
 
 
 def settings(kind: str, effort: Effort, samples: int) -> Settings:

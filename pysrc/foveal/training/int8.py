@@ -16,7 +16,7 @@ from foveal import evaluation, runtime
 from foveal.data import formats
 from foveal.data.dataset import Dataset, Split
 from foveal.data.formats import Data
-from foveal.data.splits import with_validation
+from foveal.data.splits import Seen, with_validation
 from foveal.errors import FovealError
 from foveal.evaluation.latency import latency
 from foveal.progress import say
@@ -73,7 +73,7 @@ def export_int8(
     budget = BUDGET if budget is None else budget
     if not 0 <= budget <= 100:
         raise FovealError(f"the budget must be from 0 to 100 points of accuracy, not {budget}")
-    dataset = _read(task, _own_data(checkpoint) if data is None else data, options)
+    dataset = _read(task, _own_data(checkpoint) if data is None else data, options, checkpoint.seen)
     train = _some(dataset.splits["train"], CALIBRATION_SAMPLES)
     validation = _some(dataset.splits["validation"], JUDGED_SAMPLES)
 
@@ -116,7 +116,7 @@ def _own_data(checkpoint: Checkpoint) -> str:
     return source
 
 
-def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
+def _read(task: AnyTask, data: Data, options: ExportOptions, seen: Seen) -> Dataset:
     """Read and split as in the run, so that on its own data the validation samples are ones that it never learnt."""
     recipe = task.recipe
     dataset = formats.read(data, recipe.data)
@@ -124,7 +124,7 @@ def _read(task: AnyTask, data: Data, options: ExportOptions) -> Dataset:
         raise FovealError(f"{dataset.name} holds mesh data, and this is a {task.kind} model")
     if "train" not in dataset.splits:
         raise FovealError(f"{dataset.name} has no training split, and int8 is never fitted to a test split")
-    dataset = with_validation(dataset, recipe.data.group, recipe.validation_seed, recipe.validation_share or None)
+    dataset = with_validation(dataset, recipe.data.group, recipe.validation_seed, recipe.validation_share or None, seen)
     dataset = replace(dataset, splits={name: split for name, split in dataset.splits.items() if name != "test"})
     if options.classes:
         wanted, own = task.classes.choose(options.classes, "the model"), dataset.classes

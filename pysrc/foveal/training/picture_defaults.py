@@ -7,7 +7,8 @@ from foveal.data.dataset import Dataset, Split
 from foveal.data.gtsrb import MIRROR_IMAGES
 from foveal.data.pictures import readable
 from foveal.kernels import PictureAugmentation
-from foveal.training.recipe import Effort, Plan, Settings, chosen_count, merged
+from foveal.training.recipe import Effort, Plan, Settings, chosen_count
+from foveal.yaml_files import merged
 
 EFFORTS = {
     "quick": Plan("small", 3, 25_000, 1_000_000),

@@ -15,6 +15,7 @@ from foveal import evaluation, kernels, runtime, shipped
 from foveal.data import formats
 from foveal.data.dataset import Dataset
 from foveal.data.formats import Data
+from foveal.data.splits import Seen
 from foveal.errors import FovealError
 from foveal.evaluation.seeker import SeekerTally
 from foveal.evaluation.tally import Tally
@@ -106,12 +107,13 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
         run.check_free(out, request.overwrite)
     # A resumed run has already taken what it should of a file for another effort.
     asked = request.options if resumed and request.changes_effort else requested_settings(request)
-    settings = merged(resumed.progress.recipe if resumed else fine_tuning.reading(request.start), asked)
+    earlier = resumed or (Checkpoint.load(request.start) if request.start and request.start.is_dir() else None)
+    settings = merged(resumed.progress.recipe if resumed else fine_tuning.reading(earlier), asked)
     dataset = _read(request, convert(settings, Choices, request.origin))
-    if not resumed and request.start and request.start.is_dir():
-        settings = _with_earlier_split(settings, request.start, dataset)
-    choices = convert(settings, Choices, request.origin)
-    say(f"Found {(dataset := choices.split(dataset))}")
+    if earlier and not resumed:
+        settings = _with_earlier_split(settings, earlier, request.start, dataset)
+    choices, seen = convert(settings, Choices, request.origin), earlier.seen if earlier else Seen()
+    say(f"Found {(dataset := choices.split(dataset, seen))}")
     if "validation" not in dataset.splits:
         warn("No samples are set aside for validation, so the probabilities will not be calibrated")
 
@@ -123,7 +125,7 @@ def _train(request: Request, out: Path | None, device: torch.device) -> Outcome 
         task.check_recipe(dataset)
         # Now, so that a bad picture costs no training. Scoring then need not decode any again.
         decoded = {"test": task.graph_inputs(dataset.splits["test"])} if "test" in dataset.splits else {}
-        checkpoint = resumed or run.new_checkpoint(task, dataset, request.start)
+        checkpoint = resumed or run.new_checkpoint(task, dataset, request.start, seen)
         if request.module is not None and not resumed:
             own_modules.check_export(task, checkpoint)
         processes.check_agreement([checkpoint.progress.recipe, checkpoint.progress.data, checkpoint.progress.step])
@@ -196,12 +198,11 @@ def _read(request: Request, choices: Choices) -> Dataset:
     return dataset
 
 
-def _with_earlier_split(settings: Settings, start: Path, dataset: Dataset) -> Settings:
-    """On a run's own data, any other split than its own would validate on samples that it has learnt."""
-    earlier = Checkpoint.load(start)
-    then, now = convert(earlier.progress.recipe, Choices, start), convert(settings, Choices, "settings")
+def _with_earlier_split(settings: Settings, earlier: Checkpoint, origin: object, dataset: Dataset) -> Settings:
+    """On a run's own data, its own split. This also serves a shipped model, and records, which have no digests."""
+    then, now = convert(earlier.progress.recipe, Choices, origin), convert(settings, Choices, "settings")
     with suppress(FovealError):  # its group pattern need not fit other data
-        if run.was_trained_on(earlier, then.split(dataset)):
+        if run.was_trained_on(earlier, then.split(dataset, earlier.seen)):
             split = {
                 "data": {"group": then.data.group if now.data.group is None else now.data.group},
                 "validation_share": then.validation_share if now.validation_share is None else now.validation_share,

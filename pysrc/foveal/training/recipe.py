@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Meta
 
 from foveal.data.dataset import Dataset, ReadOptions
-from foveal.data.splits import with_validation
+from foveal.data.splits import Seen, with_validation
 from foveal.nn.registry import Model
-from foveal.yaml_files import merged as merged
 
 Effort = Literal["quick", "standard", "best"]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -35,8 +34,8 @@ class Choices(msgspec.Struct, frozen=True, kw_only=True):
     def validation_seed(self) -> int:
         return self.seed if self.split_seed is None else self.split_seed
 
-    def split(self, dataset: Dataset) -> Dataset:
-        return with_validation(dataset, self.data.group, self.validation_seed, self.validation_share)
+    def split(self, dataset: Dataset, seen: Seen | None = None) -> Dataset:
+        return with_validation(dataset, self.data.group, self.validation_seed, self.validation_share, seen)
 
 
 class Recipe(Choices, frozen=True, kw_only=True, forbid_unknown_fields=True):

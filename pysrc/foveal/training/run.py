@@ -16,6 +16,7 @@ import yaml
 
 from foveal import shipped
 from foveal.data.dataset import Dataset
+from foveal.data.splits import Seen
 from foveal.errors import FovealError
 from foveal.progress import say, warn
 from foveal.runtime import is_model_yaml
@@ -124,7 +125,7 @@ def check_same_data(checkpoint: Checkpoint, dataset: Dataset, folder: object) ->
         raise FovealError(f"samples in {dataset.name} have changed since {folder} was started; {remedy}")
 
 
-def new_checkpoint(task: AnyTask, dataset: Dataset, start: Path | None = None) -> Checkpoint:
+def new_checkpoint(task: AnyTask, dataset: Dataset, start: Path | None = None, seen: Seen | None = None) -> Checkpoint:
     recipe = task.settings()
     source = dataset.path.absolute().as_uri() if dataset.path else None
     data, samples = _digest(dataset), dataset.splits["train"].samples.checksum()
@@ -133,7 +134,9 @@ def new_checkpoint(task: AnyTask, dataset: Dataset, start: Path | None = None) -
         name = start.name if start.parent == Path(shipped.__file__).parent else start.absolute()
         progress.start = os.fsencode(name).decode(errors="backslashreplace")  # JSON and YAML hold only Unicode
     examples = task.examples(dataset.splits["train"])
-    return Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
+    checkpoint = Checkpoint(progress, examples={name: torch.tensor(array) for name, array in examples.items()})
+    checkpoint.remember((seen or Seen()).after(dataset))
+    return checkpoint
 
 
 def save(folder: Path, checkpoint: Checkpoint) -> None:
