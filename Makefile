@@ -1,5 +1,5 @@
-# Every target sets up what it needs in $(VENV), which takes Python 3.11 or newer and a C compiler.
-PYTHON ?= python3
+# Every target sets up what it needs in $(VENV), which takes Python 3.14 and a C compiler.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = setup.py csrc/flags.mk $(wildcard csrc/*.h csrc/*/*.[ch] pysrc/foveal/kernels/*.pyx pysrc/foveal/kernels/*.pxi)

@@ -78,7 +78,7 @@ DRAWINGS = {
     "line.ndjson.gz": (gzip.compress(b" " * (16 << 20)) * 200, "longer than 8 MB"),
     "line.csv": (endless(b"drawing\n"), "longer than 8 MB"),
     "large.json": (endless(b"["), "larger than 64 MB"),
-    "nested.json": (b"[" * 200_000, "recursion"),
+    "nested.json": (b"[" * 5_000_000, "Stack overflow"),
     "large.svg": (endless(b"<svg>"), "larger than 4 MB"),
     "nested.svg": (b"<svg>" + b"<g>" * 50_000 + b"</g>" * 50_000 + b"</svg>", "100 deep"),
     "copies.svg": (

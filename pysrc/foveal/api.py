@@ -18,7 +18,7 @@ from foveal.saving import REPORT_FILE
 if TYPE_CHECKING:
     from torch import nn
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import yaml
 
 from foveal.errors import FovealError
-
-T = TypeVar("T")
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 64
@@ -129,7 +127,7 @@ def _keys(info: Any, owner: str, seen: set[int]) -> Iterator[tuple[str, str, Any
             yield from _keys(part, owner, seen)
 
 
-def convert(data: Any, kind: type[T], source: object) -> T:
+def convert[T](data: Any, kind: type[T], source: object) -> T:
     """`data` as `kind`, or an error that names `source`, the key at fault and, if that is misspelt, the nearest one."""
     try:
         return msgspec.convert(data, kind, strict=False)

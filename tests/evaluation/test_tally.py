@@ -18,7 +18,9 @@ def test_scores_match_scikit_learn():
     assert (summary["count"], summary["accuracy"], summary["top3"]) == (500, top[0], top[2])
     assert summary["map3"] == pytest.approx(top[0] + (top[1] - top[0]) / 2 + (top[2] - top[1]) / 3)
     np.testing.assert_array_equal(tally.confusion, metrics.confusion_matrix(labels, guesses))
-    precision, recall, _, count = metrics.precision_recall_fscore_support(labels, guesses, zero_division=0)
+    precision, recall, _, count = metrics.precision_recall_fscore_support(
+        labels, guesses, average=None, zero_division=0
+    )
     assert summary["per_class"]["b"] == {"id": 1, "count": count[1], "precision": precision[1], "recall": recall[1]}
     assert summary["per_class"]["f"]["recall"] is None
 

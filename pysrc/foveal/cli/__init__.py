@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -24,8 +24,6 @@ from foveal.cli.printing import (
 )
 from foveal.errors import FovealError
 from foveal.saving import MODEL_FILE, REPORT_FILE, unused_path
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 class _Commands(click.Group):
@@ -50,7 +48,7 @@ def _split_names(_context: click.Context, _option: click.Parameter, text: str | 
 _crop_option = click.option("--crop", is_flag=True, help="GTSRB: crop each picture to its sign's box.")
 
 
-def _classes_option(purpose: str) -> Callable[[Command], Command]:
+def _classes_option[F: Callable[..., Any]](purpose: str) -> Callable[[F], F]:
     return click.option("--classes", metavar="A,B", callback=_split_names, help=purpose)
 
 

@@ -5,7 +5,7 @@ import tarfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from foveal.data.cache import cached
 from foveal.data.files import Files
@@ -60,12 +60,12 @@ class _WholeHeader(tarfile.TarInfo):
     """tarfile takes a damaged or missing header for the end of the archive, and drops the rest without a word."""
 
     @classmethod
-    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Self:
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]  # a block of zeros, which is the true end
+            raise
         except tarfile.HeaderError:
-            if buf == bytes(tarfile.BLOCKSIZE):  # the true end
-                raise
             raise tarfile.ReadError("it is cut short or damaged") from None
 
 

@@ -18,7 +18,7 @@ from foveal.saving import write_atomically
 _FILES_AT_ONCE = 256
 _BLOCK = 1 << 16
 
-Digests = NDArray[np.uint64]  # one for each sample; a CRC's 32 bits would make false copies among a million
+type Digests = NDArray[np.uint64]  # one for each sample; a CRC's 32 bits would make false copies among a million
 
 
 def of_arrays(arrays: Iterable[NDArray[Any]]) -> int:

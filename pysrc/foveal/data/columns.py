@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Any
 
 import msgspec
 import numpy as np
@@ -14,23 +14,21 @@ from numpy.typing import DTypeLike, NDArray
 
 from foveal.saving import write_atomically
 
-N = TypeVar("N")
-
 MARK_EVERY = 2.0  # seconds
 _INDEX = "index.json"
 
 
-class _Index(msgspec.Struct, Generic[N]):
+class _Index[N](msgspec.Struct):
     notes: N
     sizes: dict[str, int]
     checksums: dict[str, int]
 
 
-def _read_index(folder: Path, notes: type[N]) -> _Index[N]:
+def _read_index[N](folder: Path, notes: type[N]) -> _Index[N]:
     return msgspec.json.decode((folder / _INDEX).read_bytes(), type=_Index[notes])  # type: ignore[valid-type]
 
 
-class Writer(Generic[N]):
+class Writer[N]:
     """`notes` are the builder's own record of how far it has come, and are saved with each mark.
 
     The files are written, not mapped: a full disk then raises an error where a mapping would crash the process.
@@ -57,7 +55,7 @@ class Writer(Generic[N]):
 
 
 @contextmanager
-def writing(folder: Path, names: Iterable[str], notes: type[N]) -> Iterator[Writer[N]]:
+def writing[N](folder: Path, names: Iterable[str], notes: type[N]) -> Iterator[Writer[N]]:
     """The named columns as they were at the last mark, or else empty and with new `notes`."""
     zeros = dict.fromkeys(names, 0)
     index = _read_index(folder, notes) if (folder / _INDEX).exists() else _Index(notes(), zeros, zeros.copy())
@@ -69,7 +67,7 @@ def writing(folder: Path, names: Iterable[str], notes: type[N]) -> Iterator[Writ
         writer.mark(now=True)
 
 
-class Columns(Generic[N]):
+class Columns[N]:
     """What a `Writer` finished."""
 
     def __init__(self, folder: Path, notes: type[N]) -> None:

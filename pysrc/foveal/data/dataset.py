@@ -13,8 +13,8 @@ from foveal.classes import Classes
 from foveal.errors import FovealError
 from foveal.progress import warn
 
-Kind = Literal["picture", "sketch", "mesh"]
-Rows = NDArray[np.int64]
+type Kind = Literal["picture", "sketch", "mesh"]
+type Rows = NDArray[np.int64]
 
 
 class ReadOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -14,7 +14,7 @@ from foveal.data.sketches import datasets as sketches
 from foveal.data.source import Source
 from foveal.errors import FovealError
 
-Data = str | os.PathLike[str] | tuple[Any, ...]
+type Data = str | os.PathLike[str] | tuple[Any, ...]
 
 # Each gives a Dataset, or None where the files are not in its format. The most particular come first.
 READERS = (mesh.read, gtsrb.read, sketches.read, picture_tables.read, folders.read)

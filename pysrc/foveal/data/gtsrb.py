@@ -82,7 +82,7 @@ CLASS = {"class": ("classid",)}
 # TRACK_FRAME, or CLASS_TRACK_FRAME, as in every edition of GTSRB and the folders that people copy out of them.
 SIGN_FRAME = re.compile(r"(?:\d{5}_)?(\d{5})_(\d{5})\D")
 
-Listing = list[tuple[str, str, list[int] | None]]  # a path, a class and perhaps a box for each picture
+type Listing = list[tuple[str, str, list[int] | None]]  # a path, a class and perhaps a box for each picture
 
 
 def read(source: Source, options: ReadOptions) -> Dataset | None:

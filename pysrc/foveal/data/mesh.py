@@ -23,7 +23,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 RECORD_SUFFIXES = (".tfrecord", ".tfrecords")
 CONFIG_SPLITS = {"train": "training", "validation": "validation", "test": "testing"}
 
-Places = dict[str, list[Source]]  # for each split, its folders of triples and its record files
+type Places = dict[str, list[Source]]  # for each split, its folders of triples and its record files
 
 
 def _numbered(source: Source, role: str) -> dict[str, str]:

@@ -24,7 +24,7 @@ from foveal.errors import FovealError
 from foveal.progress import bar
 
 # Turns [N,H,W,C] pictures as they were given into what a model trains on, all of one shape.
-Prepare = Callable[[Pixels], Pixels]
+type Prepare = Callable[[Pixels], Pixels]
 
 CHUNK = 1024
 CHUNK_BYTES = 1 << 20  # of files, for one thread at a time
@@ -191,7 +191,7 @@ class PictureList:
         return np.concatenate([prepare(picture[None]) for picture in self.pictures])
 
 
-Pictures = PictureFiles | PictureArray | PictureList
+type Pictures = PictureFiles | PictureArray | PictureList
 
 
 def readable(samples: Samples, rows: Rows) -> Iterator[Pixels]:

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from foveal import kernels
 from foveal.errors import FovealError
 
-Pixels = NDArray[np.uint8]
+type Pixels = NDArray[np.uint8]
 
 # Pillow opens these, but decodes them by running Ghostscript or not at all. IPTC can wrap any other format.
 _NOT_PICTURES = {"EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF"}

@@ -10,12 +10,10 @@ from functools import cached_property
 from heapq import merge
 from itertools import chain, repeat
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from foveal.errors import FovealError
 from foveal.saving import CHECKPOINT_FILE
-
-T = TypeVar("T")
 
 _SPLIT_NAMES = {
     "train": ("train", "training"),
@@ -155,7 +153,7 @@ class Source:
             return [*next(iter(self.folders.values())).unwrapped(), self]
         return [self]
 
-    def by_split(self, read: Callable[[Self], T | None]) -> dict[str, T]:
+    def by_split[T](self, read: Callable[[Self], T | None]) -> dict[str, T]:
         """`read` applied to each of the train, validation and test folders, or without those to this one."""
         named = split_folders(self.folders)
         # One such folder among several others is a class: Quick, Draw! has a "train".

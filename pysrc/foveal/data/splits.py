@@ -20,7 +20,7 @@ SHARE = 0.1
 ENOUGH = 1500  # samples; more would measure little better, and are better spent on training
 ENOUGH_PER_CLASS = 20
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 
 class Seen(NamedTuple):

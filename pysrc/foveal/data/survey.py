@@ -141,7 +141,7 @@ def _ranges(sizes: Counter[tuple[int, int]], names: tuple[str, str]) -> dict[str
         return {}
     ranges = np.quantile(list(sizes), [0, 0.5, 1], axis=0, weights=list(sizes.values()), method="inverted_cdf")
     return {
-        name: dict(zip(("least", "median", "most"), column.tolist(), strict=True))
+        name: dict(zip(("least", "median", "most"), map(int, column), strict=True))
         for name, column in zip(names, ranges.T, strict=True)
     }
 

@@ -19,8 +19,8 @@ MAX_LINE = 8 << 20  # characters
 # What spreadsheets and data frames write in place of a value. "nan" and "NA" are left out, as they may be names.
 _NO_VALUE = {"", "N/A", "n/a", "NaN", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 
-Columns = Mapping[str, Sequence[str]]
-Opening = Iterable[tuple[int, str, list[str]]]  # a line's number, a separator, and the cells that it gives
+type Columns = Mapping[str, Sequence[str]]
+type Opening = Iterable[tuple[int, str, list[str]]]  # a line's number, a separator, and the cells that it gives
 
 
 def _plain(heading: str) -> str:

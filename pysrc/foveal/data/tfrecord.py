@@ -12,7 +12,7 @@ from foveal.errors import FovealError
 
 MAX_RECORD_BYTES = 256 * 2**20
 
-Features = dict[str, list[bytes] | list[float]]
+type Features = dict[str, list[bytes] | list[float]]
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 

@@ -8,16 +8,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, TypeVar, cast
+from typing import IO, cast
 
 from foveal.errors import FovealError
 
-T = TypeVar("T")
-U = TypeVar("U")
-
 
 @contextmanager
-def in_processes(function: Callable[[T], U]) -> Iterator[Callable[[T], U]]:
+def in_processes[T, U](function: Callable[[T], U]) -> Iterator[Callable[[T], U]]:
     """`function`, run in a process of each calling thread's own, for work that is mostly Python.
 
     multiprocessing would run the user's script again, and its workers would outlive a killed parent. These end

@@ -25,8 +25,8 @@ from foveal.runtime.classifier import Classifier
 from foveal.runtime.metadata import check_version
 from foveal.saving import METRICS_FILE, MODEL_FILE, RUN_VERSION
 
-Row = dict[str, Any]
-Share = Annotated[float, Meta(ge=0, le=1)]
+type Row = dict[str, Any]
+type Share = Annotated[float, Meta(ge=0, le=1)]
 
 MEASURES = {"mean_iou": "mean IoU", "found": "objects found", "accuracy": "accuracy"}
 ROUNDS = 5  # of timing every model in turn, so that a busy moment does not count against one of them

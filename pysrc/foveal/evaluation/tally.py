@@ -11,7 +11,7 @@ from foveal.evaluation.mistakes import Mistakes
 CONFIDENCE_BINS = 15
 
 
-def fraction(part: float, whole: float) -> float | None:
+def fraction(part: float | np.number, whole: float | np.number) -> float | None:
     return float(part / whole) if whole else None
 
 

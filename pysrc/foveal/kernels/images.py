@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from foveal.errors import FovealError
 from foveal.kernels import _native
 
-Images = NDArray[Any]
-Size = int | tuple[int, int]
+type Images = NDArray[Any]
+type Size = int | tuple[int, int]
 
 _BORDERS = ("constant", "replicate", "reflect")  # in the order of fv_border
 _MAX_WINDOW = 255

@@ -17,7 +17,7 @@ BALANCES = (None, "batch", "visualmesh")
 SEEKER_FORMS = ("blended", "tiers")
 _INDICES, _BYTES, _FLOATS = range(3)
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 
 class LossAndGradient(NamedTuple):

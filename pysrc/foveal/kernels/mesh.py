@@ -19,15 +19,15 @@ PIXEL_FORMATS = ("RGB", "BGR", "RGBA", "BGRA", "GREY", "RGGB", "GRBG", "GBRG", "
 MAX_NODES: int = _native.MESH_MAX_NODES
 
 # fv_lens and fv_mesh_spec, field by field.
-LensValues = tuple[int, int, int, float, tuple[float, float], tuple[float, float], float]
-MeshValues = tuple[int, int, int, float, float, float, float]
+type LensValues = tuple[int, int, int, float, tuple[float, float], tuple[float, float], float]
+type MeshValues = tuple[int, int, int, float, float, float, float]
 
 
 class Recolouring(NamedTuple):
     """A change to colours of 0 to 1, applied in this order and never clipped."""
 
-    scale: tuple[float, float, float] = (1, 1, 1)
-    shift: tuple[float, float, float] = (0, 0, 0)
+    scale: tuple[float, ...] = (1, 1, 1)
+    shift: tuple[float, ...] = (0, 0, 0)
     hue: float = 0
     saturation: float = 1
     gamma: float = 1

@@ -12,7 +12,7 @@ from foveal.errors import FovealError
 from foveal.kernels import losses as kernels
 from foveal.losses._fused import FusedLoss, at_least_float32, holds_values
 
-Balance = str | Tensor | Sequence[float] | NDArray[Any] | None
+type Balance = str | Tensor | Sequence[float] | NDArray[Any] | None
 
 # Stands in for -infinity, so that a masked class times a zero target is zero.
 _LOWEST_LOGIT = -1e30

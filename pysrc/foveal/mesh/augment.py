@@ -1,6 +1,7 @@
 """Random changes to a training frame's colours and pose, under the names that `config.yaml` gives them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -44,7 +45,7 @@ class ImageAugmentations(Section, frozen=True):
     saturation: Normal | None = None
     gamma: Gamma = Gamma()
 
-    def recolouring(self, rng: Generator, mean_colour: tuple[float, float, float]) -> Recolouring:
+    def recolouring(self, rng: Generator, mean_colour: Sequence[float]) -> Recolouring:
         """`mean_colour` is the frame's, from 0 to 1, which contrast scales about."""
         brightness, contrast = draw(self.brightness, rng, 0), draw(self.contrast, rng, 1)
         balance = np.array([draw(self.balance, rng, 1) for _ in range(3)])

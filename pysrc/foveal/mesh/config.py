@@ -13,8 +13,8 @@ from foveal.mesh.labels import Classification, Label, Seeker
 from foveal.mesh.structure import LayerPlan, Structure, plan_layers
 from foveal.yaml_files import Section, convert, merged, one_of, read_yaml
 
-Count = Annotated[int, msgspec.Meta(ge=1)]
-Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]
+type Count = Annotated[int, msgspec.Meta(ge=1)]
+type Rate = Annotated[float, msgspec.Meta(ge=0, le=1000)]
 
 FLAVOURS = ("view", "example", "orientation", "label", "projection")
 

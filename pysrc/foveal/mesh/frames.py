@@ -63,7 +63,9 @@ class NodeBatcher:
         view = self._finder.look(mesh, camera.lens.values(frame.size), camera.Hoc, spec.edge_type)
 
         mean_colour = (
-            frame.image[::7, ::7].reshape(-1, 3).T.copy().mean(axis=1) / 255 if colours.contrast else (0, 0, 0)
+            (frame.image[::7, ::7].reshape(-1, 3).T.copy().mean(axis=1) / 255).tolist()
+            if colours.contrast
+            else (0, 0, 0)
         )
         features = sample(frame.image, view.pixels, recolouring=colours.recolouring(rng, mean_colour))
         labels: NDArray[Any]

@@ -14,8 +14,8 @@ from foveal.errors import FovealError
 from foveal.mesh.camera import Camera
 from foveal.mesh.geometry import MeshSpec
 
-Byte = Annotated[int, msgspec.Meta(ge=0, le=255)]
-Colour = tuple[int, int, int]
+type Byte = Annotated[int, msgspec.Meta(ge=0, le=255)]
+type Colour = tuple[int, int, int]
 
 MAX_COLOURS = 255
 
@@ -136,7 +136,7 @@ class Seeker(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=True):
         return math.sqrt(2) * np.stack([np.cos(angles), np.sin(angles)], axis=2)
 
 
-Label = Classification | Seeker
+type Label = Classification | Seeker
 
 
 def classes_of(label: Label | None) -> Classes:

@@ -47,10 +47,10 @@ def _read_layer(stored: _Layer, slots: int, is_first: bool) -> Layer:
     if not rows or rows % slots or any(len(row) != units for row in stored.weights):
         raise FovealError(f"weights must be {slots} × inputs rows of {units} numbers, one for each bias")
     with np.errstate(over="ignore"):
-        weights, biases = np.array(stored.weights, np.float32), np.array(stored.biases, np.float32)
-    if not (np.isfinite(weights).all() and np.isfinite(biases).all()):
+        matrix, biases = np.array(stored.weights, np.float32), np.array(stored.biases, np.float32)
+    if not (np.isfinite(matrix).all() and np.isfinite(biases).all()):
         raise FovealError("weights and biases must be finite")
-    weights = weights.reshape(slots, rows // slots, units)
+    weights = matrix.reshape(slots, rows // slots, units)
     if is_first and weights.shape[1] != 3:
         if weights.shape[1] != 4 or weights[:, 3].any():
             raise FovealError(f"the first layer must have {4 * slots} rows, of which every fourth is zero")

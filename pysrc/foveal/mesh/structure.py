@@ -12,7 +12,7 @@ from foveal.yaml_files import Section, convert, one_of
 OPS = ("GraphConvolution", "DepthwiseSeparableGraphConvolution", "Dense")
 MAX_UNITS, MAX_LAYERS = 1024, 256
 
-Initialiser = Literal[
+type Initialiser = Literal[
     "glorot_uniform", "glorot_normal", "he_uniform", "he_normal", "lecun_uniform", "lecun_normal", "identity"
 ]
 
@@ -41,7 +41,7 @@ class Step(Section, frozen=True):
     options: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
-Structure = dict[str, Step]
+type Structure = dict[str, Step]
 
 
 def check_output(units: int, activation: str, label: Label) -> None:

@@ -9,7 +9,7 @@ from torch import nn
 
 from foveal.errors import FovealError
 
-Builder = Callable[..., nn.Module]
+type Builder = Callable[..., nn.Module]
 
 # Of foveal.nn; importing one registers its models.
 _MODULES = (

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from foveal.nn.blocks import ConvBlock, dense_block
 from foveal.nn.registry import register
 
-Stages = Sequence[tuple[int, int]]  # each halves the bitmap, at this width, and then adds this many residual blocks
+type Stages = Sequence[tuple[int, int]]  # each halves the bitmap, at this width, then adds this many residual blocks
 
 
 class _Residual(nn.Module):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from foveal.nn.descriptors import Descriptors
 from foveal.nn.registry import register
 
-Trials = Annotated[tuple[Annotated[float, Meta(ge=1e-6, le=1e6)], ...], Meta(min_length=1, max_length=32)]
+type Trials = Annotated[tuple[Annotated[float, Meta(ge=1e-6, le=1e6)], ...], Meta(min_length=1, max_length=32)]
 
 ROOT_FLOOR = 1e-3  # of a feature's greatest value; the square root is too steep at zero for rounding errors
 

@@ -14,7 +14,7 @@ from foveal.runtime.session import Session
 
 _TYPES = {1: "<f4", 3: "i1", 6: "<i4"}  # by their numbers in onnx.TensorProto
 
-Small = Annotated[int, msgspec.Meta(ge=0, le=255)]
+type Small = Annotated[int, msgspec.Meta(ge=0, le=255)]
 
 
 class LayerPlan(msgspec.Struct, frozen=True, array_like=True):

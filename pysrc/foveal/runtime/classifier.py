@@ -12,7 +12,7 @@ from foveal.runtime.metadata import ModelInfo
 from foveal.runtime.predictor import Predictor
 from foveal.runtime.session import Session
 
-Probabilities = NDArray[np.float32]
+type Probabilities = NDArray[np.float32]
 
 BATCH = 64  # larger ones spill out of the processor's cache
 # The floor keeps every class that is in the running above zero, however the model scorns it.

@@ -12,7 +12,7 @@ from foveal import extras, kernels
 from foveal.errors import FovealError
 from foveal.runtime.metadata import read_info
 
-Feeds = dict[str, NDArray[Any]]
+type Feeds = dict[str, NDArray[Any]]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 

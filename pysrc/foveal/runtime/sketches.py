@@ -33,7 +33,7 @@ _ONLY_STROKES = "this model takes only strokes: it is recurrent, or was exported
 _OBJECTS = re.compile(rb"\s*(\[\s*)?\{")
 _RECORD_KEY = re.compile(rb'"(drawing|word|key_id)"\s*:')
 
-Sketches = Drawings | Pixels
+type Sketches = Drawings | Pixels
 
 
 class SketchInput(msgspec.Struct, frozen=True):

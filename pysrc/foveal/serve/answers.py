@@ -20,7 +20,7 @@ MOST_PIXELS = 64_000_000
 MOST_LENS_BYTES = 1 << 16
 PREVIEW_SIDE = 1280
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -17,7 +17,7 @@ from foveal.runtime.metadata import check_version
 from foveal.saving import CHECKPOINT_FILE, RUN_VERSION, write_atomically
 from foveal.training.task import Calibration
 
-Tensors = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 
 
 class Progress(msgspec.Struct, kw_only=True):

@@ -1,7 +1,6 @@
 """What tasks share when each sample has one class: the loss, the scores and calibration."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,14 +14,12 @@ from foveal.losses import focal_loss
 from foveal.training.recipe import ClassifierRecipe
 from foveal.training.task import Calibration, ExportOptions, Task
 
-R = TypeVar("R", bound=ClassifierRecipe)
-
 CALIBRATION_SAMPLES = 20_000
 EXAMPLES = 7  # samples that a run keeps, to check its exports on
 UNSURE_SHARE = 0.01  # of the right answers in validation
 
 
-class ClassifierTask(Task[R]):
+class ClassifierTask[R: ClassifierRecipe](Task[R]):
     class_weights: Tensor | None = None
 
     @classmethod

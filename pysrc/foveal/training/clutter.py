@@ -17,7 +17,7 @@ SIDE = 64  # of the canvas
 MOST = 4096  # overlays in a run, and scenes
 WHITE, BLACK = (255, 255, 255), (0, 0, 0)
 
-Colour = tuple[int, ...]
+type Colour = tuple[int, ...]
 
 
 class _Canvas:

@@ -14,7 +14,7 @@ from foveal.errors import FovealError
 from foveal.training.devices import has_bfloat16
 from foveal.training.recipe import Recipe
 
-Tensors = list[Tensor]
+type Tensors = list[Tensor]
 
 NEWTON_SCHULZ_STEPS = 4
 LINEAR, CUBIC, QUINTIC = 3.4445, -4.775, 2.0315  # the terms of a step's polynomial

@@ -1,5 +1,7 @@
 """A recipe to suit a data set of pictures."""
 
+import math
+
 import msgspec
 import numpy as np
 
@@ -64,6 +66,6 @@ def defaults(dataset: Dataset, effort: Effort, chosen: Settings) -> Settings:
 
 
 def _suitable_size(split: Split) -> int:
-    sides = [np.sqrt(np.prod(picture.shape[:2])) for picture in readable(split.samples, split.spread(25))]
+    sides = [math.prod(picture.shape[:2]) ** 0.5 for picture in readable(split.samples, split.spread(25))]
     side = np.median(sides or [32])
     return 16 if side <= 16 else 32 if side <= 64 else 48

@@ -99,7 +99,7 @@ def _observe(model: ModelProto, names: list[str], samples: Iterable[Feeds]) -> d
 def weight_steps(weights: NDArray[np.float32]) -> NDArray[np.float32]:
     """The step for each unit along the first axis. The floor keeps a dead unit's bias within 32 bits."""
     largest = np.abs(weights).reshape(len(weights), -1).max(1)
-    return np.maximum(largest, max(largest.max() / 1000, 1e-12)) / np.float32(LARGEST_WEIGHT)
+    return np.maximum(largest, np.maximum(largest.max() / 1000, 1e-12)) / np.float32(LARGEST_WEIGHT)
 
 
 class _Writer:

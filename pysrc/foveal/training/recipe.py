@@ -10,11 +10,11 @@ from foveal.data.dataset import Dataset, ReadOptions
 from foveal.data.splits import Seen, with_validation
 from foveal.nn.registry import Model
 
-Effort = Literal["quick", "standard", "best"]
-Count = Annotated[int, Meta(ge=1, le=10**9)]
-Fraction = Annotated[float, Meta(ge=0, lt=1)]
-Rate = Annotated[float, Meta(ge=0, le=1e6)]
-Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+type Effort = Literal["quick", "standard", "best"]
+type Count = Annotated[int, Meta(ge=1, le=10**9)]
+type Fraction = Annotated[float, Meta(ge=0, lt=1)]
+type Rate = Annotated[float, Meta(ge=0, le=1e6)]
+type Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Settings = dict[str, Any]
 
 MOST_EPOCHS = 200

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 WARM_UP = 3  # plain calls with each shape, in which libraries choose their kernels and the optimiser makes its state
 MOST_GRAPHS = 32
 
-Work = Callable[[], None]
+type Work = Callable[[], None]
 
 
 def is_recurrent(network: nn.Module) -> bool:

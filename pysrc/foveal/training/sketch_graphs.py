@@ -20,8 +20,8 @@ from foveal.runtime.sketches import SketchInput
 from foveal.training.export import to_onnx
 from foveal.training.task import Examples, Graph
 
-Checks = Iterator[tuple[Feeds, NDArray[Any]]]
-Maker = Callable[[nn.Module, nn.Module, SketchInput, Classes, Examples], Graph]
+type Checks = Iterator[tuple[Feeds, NDArray[Any]]]
+type Maker = Callable[[nn.Module, nn.Module, SketchInput, Classes, Examples], Graph]
 
 IMAGE = "uint8 [N,H,W,C]: grey or RGB, with or without alpha, of any size. The graph finds the ink and crops to it"
 ROWS = (

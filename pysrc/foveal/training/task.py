@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,8 +19,6 @@ from foveal.runtime.session import Feeds
 from foveal.training.optimisers import Optimiser, optimiser_for
 from foveal.training.recipe import Effort, Recipe, Settings
 
-R = TypeVar("R", bound=Recipe)
-
 
 class Batch(NamedTuple):
     inputs: tuple[Tensor, ...]
@@ -28,9 +26,9 @@ class Batch(NamedTuple):
 
 
 # Makes the batch for some rows of a split: augmented for that epoch, or plain where the epoch is None.
-Feeder = Callable[[Rows, int | None], Batch]
+type Feeder = Callable[[Rows, int | None], Batch]
 # A few real samples, kept in the run folder so that any later export can be checked.
-Examples = dict[str, NDArray[Any]]
+type Examples = dict[str, NDArray[Any]]
 
 
 class DeviceFeeder(NamedTuple):
@@ -68,7 +66,7 @@ class Graph:
     checks: Iterable[tuple[Feeds, NDArray[Any]]] = field(repr=False)
 
 
-class Task(ABC, Generic[R]):
+class Task[R: Recipe](ABC):
     """A network with the means to feed, score and export it. A recipe and the classes are enough to rebuild one."""
 
     kind: ClassVar[str]
@@ -150,4 +148,4 @@ class Task(ABC, Generic[R]):
         return np.random.default_rng([self.recipe.seed, epoch]).permutation(train.rows)
 
 
-AnyTask = Task[Any]
+type AnyTask = Task[Any]

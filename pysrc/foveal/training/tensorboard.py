@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-Log = Callable[[int, dict[str, float]], None]  # a step, and the figures at it
+type Log = Callable[[int, dict[str, float]], None]  # a step, and the figures at it
 
 
 @contextmanager

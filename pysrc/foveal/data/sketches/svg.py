@@ -24,7 +24,7 @@ _DRAWN_ONLY_BY_REFERENCE = {"marker", "mask", "symbol"}
 _NO_GEOMETRY = {"path": {"d": ""}, "rect": {"width": "0", "height": "0"}, "circle": {"r": "0"}}
 _PLAIN_LENGTH = re.compile(r"[\d\s.eE+-]+(px|pt|pc|mm|cm|in|%)?\s*")
 
-Outline = list[NDArray[np.float64]]
+type Outline = list[NDArray[np.float64]]
 
 
 def read_svg(path: Path) -> Drawings:
