@@ -40,7 +40,7 @@ NOT_RUN = {
     r"(make -C examples/c|build/examples/classify|python examples/c/replay\.py) .*": "tests/ports runs these",
     r"(micromamba create|npm install|python -m http\.server) .*": ".ci/ports installs these, and serves the page",
     r"python -m build|(auditwheel|cibuildwheel) .*": ".ci/packaging runs these, as far as it can without Docker",
-    r"(sudo apt-get|git archive|scp|python3 -m venv|source|pip install) .*": "these set up another machine",
+    r"(sudo apt-get|git archive|scp|python/bin/python -m venv|source|pip install) .*": "these set up another machine",
 }
 
 
