@@ -95,7 +95,9 @@ def drawings(data):
 def test_a_drawing(race, drawings, name, contender, tmp_path):
     if contender == "foveal":
         labels = np.r_[:338, 0, 0]
-        bitmaps = foveal.kernels.rasterize(foveal.Drawings.from_strokes(drawings), 64)[labels % len(drawings)]
+        jitter = foveal.kernels.StrokeJitter(rotation=30, bend=0.2)  # copies of a sample could not be held out
+        repeated = foveal.Drawings.from_strokes([drawings[label % len(drawings)] for label in labels])
+        bitmaps = foveal.kernels.rasterize(repeated, 64, jitter=jitter)
         answer = quantised((bitmaps, labels), tmp_path, model=name, size=48, both_ways=False).predict
     else:
         run = peer(plain_doodles.network(338), tmp_path)
