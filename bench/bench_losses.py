@@ -74,7 +74,6 @@ def run(race, work, contender, losses, x, target, *, goal):
     """Times one of `losses`, once it is seen to compute what foveal does."""
     if contender.endswith("compiled"):
         torch.set_num_threads(1)  # the generated code keeps the count that it was compiled for
-        torch.compiler.reset()
         loss = torch.compile(losses[contender.removesuffix("compiled").strip() or "eager"], dynamic=False)
     else:
         loss = losses[contender]

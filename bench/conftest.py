@@ -1,14 +1,19 @@
-"""Times foveal beside its peers with pytest-benchmark, and prints the ratios. speed.py makes docs/speed.md of them.
+"""Times foveal beside its peers, and prints the ratios. speed.py makes docs/speed.md of them.
 
 A benchmark calls `race(work, contender, function, target=...)` once. Contenders for the same work and `size` are
 compared, with any whose times are `recorded`. One named "memory" only moves the work's bytes, which shows
 when no ratio of 2 is possible.
+
+The functions are timed once all are entered, taking short turns. A neighbour on a shared processor can halve its speed
+for seconds on end, so contenders that were timed one after the other would not be compared fairly.
 """
 
 import ctypes
+import math
 import os
 import platform
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import cv2
@@ -19,9 +24,9 @@ from speed_tables import Race, tables
 
 from foveal import kernels
 
-RACES = {}
-SECONDS_EACH, SHORTEST_ROUND, LEAST_ROUNDS = 0.05, 2e-5, 4
-HOPELESS = 3  # a peer that starts this many times slower than another is not given every round
+RACES, ENTRANTS = {}, defaultdict(dict)
+LAPS, TURN, SHORTEST_TIMING = 15, 0.01, 2e-5  # the last two in seconds
+HOPELESS = 3  # a peer that is this many times slower than another leaves after as many laps
 
 
 def use_threads(count):
@@ -30,28 +35,39 @@ def use_threads(count):
     cv2.setNumThreads(count)
 
 
-def seconds_for(function):
+def seconds_for(function, calls=1):
     start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+    for _ in range(calls):
+        function()
+    return (time.perf_counter() - start) / calls
+
+
+def best_in_turn(function):
+    once = seconds_for(function)  # which also fills the caches again
+    calls = max(round(SHORTEST_TIMING / once), 1)
+    return min(once, *(seconds_for(function, calls) for _ in range(max(round(TURN / once / calls), 1))))
+
+
+def run_lap(lap):
+    for key, entrants in ENTRANTS.items():
+        entry = RACES[key]
+        for contender, (function, items, threads) in entrants.items():
+            if lap >= HOPELESS and entry.peers.get(contender, 0) > HOPELESS * min(entry.peers.values(), default=0):
+                continue
+            use_threads(threads)
+            entry.seconds[contender] = min(best_in_turn(function) / items, entry.seconds.get(contender, math.inf))
 
 
 @pytest.fixture
-def race(benchmark, request):
-    def run(work, contender, function, *, target, items=1, threads=1, size="", recorded=()):
+def race(request):
+    def enter(work, contender, function, *, target, items=1, threads=1, size="", recorded=()):
         use_threads(threads)
         entry = RACES.setdefault((work, size), Race(request.path.stem, request.module.__doc__, work, size, target))
         entry.seconds.update(recorded)
         function()  # compilation and first-touch page faults are not what is compared
-        once = seconds_for(function)
-        iterations = max(round(SHORTEST_ROUND / once), 1)
-        hopeless = contender != "foveal" and entry.peers and once / items > HOPELESS * min(entry.peers.values())
-        rounds = max(round(SECONDS_EACH / once / iterations), 1 if hopeless else LEAST_ROUNDS)
-        benchmark.group = f"{work} {size}"
-        benchmark.pedantic(function, rounds=rounds, iterations=iterations)
-        entry.seconds[contender] = min(benchmark.stats.stats.min, once) / items
+        ENTRANTS[entry.key][contender] = function, items, threads
 
-    return run
+    return enter
 
 
 @pytest.fixture(scope="session")
@@ -69,6 +85,9 @@ def pytest_configure():
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, -1)  # never
         mallopt(mmap_max, 0)
+    # Every race's compiled code stays alive, and past this limit torch would run a peer eagerly.
+    torch.compiler.config.recompile_limit = 256
+    torch.compiler.config.fail_on_recompile_limit_hit = True
 
 
 def pytest_addoption(parser):
@@ -76,6 +95,8 @@ def pytest_addoption(parser):
 
 
 def pytest_terminal_summary(terminalreporter, config):
+    for lap in range(LAPS):
+        run_lap(lap)
     races = [race for race in RACES.values() if "foveal" in race.seconds and race.peers]
     if config.getoption("races"):
         config.getoption("races").write_bytes(msgspec.json.encode(races))
