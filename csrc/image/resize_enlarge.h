@@ -61,9 +61,14 @@ FV_INLINE void enlarge_strip(const resize_job *job, size_t picture, size_t top, 
         const float weights[2] = {job->down.weights[y * taps], taps > 1 ? job->down.weights[y * taps + 1] : 0};
         const float *upper = lines[row % 4], *lower = lines[(row + taps - 1) % 4];
         uint8_t *out = job->out + ((picture * job->height + y) * job->width * in->channels + first->at) * bytes;
+        const size_t out_pitch = job->width * in->channels * bytes, coming = (row + 3) * pitch + first->start * bytes;
         size_t x = 0;
-        for (; x + 4 * LANES <= length; x += 4 * LANES)
+        for (; x + 4 * LANES <= length; x += 4 * LANES) {
+            /* The processor would not foresee the jump to a strip's next row. */
+            for (size_t at = x * bytes; at < (x + 4 * LANES) * bytes; at += CACHE_LINE)
+                fv_will_write(out, out_pitch + at), fv_will_read(picture_at(in, picture), coming + at);
             mix_lines(out + x * bytes, upper + x, lower + x, weights, 4 * LANES, type);
+        }
         if (x < length) mix_lines(out + x * bytes, upper + x, lower + x, weights, length - x, type);
     }
 }

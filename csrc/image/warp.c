@@ -34,11 +34,13 @@ FV_INLINE bool sample_words(canvas block, workspace *work, const block_plan *b, 
     if (staged) {
         const int32_t word = sizeof *work->patch;
         place_first_taps(work, b->target, b->source, b->m, word, PATCH * word, b->perspective, false);
-        sample_pairs(block, work, b->target, (const uint8_t *)work->patch, word, PATCH * word, format);
+        sample_pairs(block, work, b->target, (const uint8_t *)work->patch, word, PATCH * word, (next_block){0}, format);
         return true;
     }
     place_taps(work, b);
-    if (b->from.direct) sample_pairs(block, work, b->target, b->from.pixels, pixel_bytes(format), b->in_pitch, format);
+    const int bytes = pixel_bytes(format);
+    if (b->from.direct)
+        sample_pairs(block, work, b->target, b->from.pixels, bytes, b->in_pitch, block_after(b, (size_t)bytes), format);
     else sample_taps(block, work, b->target, (tap_source){.pixels = b->from.pixels, .fill = b->from.fill}, format);
     return true;
 }
@@ -73,8 +75,10 @@ FV_INLINE void warp_block(const block_plan *plan, workspace *work, pixel_format 
                      exact = {b.from.pixels, b.from.fill, false, false};
     const bool is_loose = b.from.has_slack && !b.from.fill;
     const bool nearest = bytes <= 4 || b.job->sampling.nearest;
+    const next_block next = block_after(plan, bytes);
     uint8_t *out = b.out;
     for (int y = 0; y < height; y++, out += b.out_pitch) {
+        prefetch_row(&next, y);
         if (nearest && is_loose) copy_taps(out, bytes, loose, work->offsets[0] + y * BLOCK, width, bytes);
         else if (nearest) copy_taps(out, bytes, exact, work->offsets[0] + y * BLOCK, width, bytes);
         else if (b.from.direct) sample_colours(out, work, y * BLOCK, width, direct, b.in_pitch, bytes);

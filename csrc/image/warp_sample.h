@@ -113,8 +113,9 @@ FV_INLINE void gather_pairs(vi *taps, const uint8_t *pixels, const int32_t *offs
 
 /* Bilinear samples of pixels of up to four bytes, from their first taps. */
 FV_INLINE void sample_pairs(canvas block, const workspace *work, box target, const uint8_t *pixels, int bytes,
-                            size_t pitch, pixel_format format) {
-    for (int y = 0; y < target.height; y++)
+                            size_t pitch, next_block next, pixel_format format) {
+    for (int y = 0; y < target.height; y++) {
+        prefetch_row(&next, y);
         for (int x = 0, at = y * BLOCK; x < target.width; x += LANES, at += LANES) {
             vi taps[4];
             gather_pairs(taps, pixels, work->offsets[0] + at, bytes);
@@ -122,6 +123,7 @@ FV_INLINE void sample_pairs(canvas block, const workspace *work, box target, con
             vi_store(block.words + (size_t)y * block.pitch + x,
                      blend(taps, vf_load(work->right + at), vf_load(work->below + at), format));
         }
+    }
 }
 
 /* The same from every tap. */

@@ -78,17 +78,35 @@ static void place_every_tap(workspace *work, const warp_job *job, box target, bo
     else place_bordered(work, job, target, source, m, perspective, false);
 }
 
-/* Scattered loads give the processor no pattern to follow, so this asks for the next block's source and target. */
-static void prefetch_next(const block_plan *b, size_t bytes) {
-    const double shift = b->m.w[2] ? BLOCK / b->m.w[2] : 0;
-    if (!fits_patch(b->source) || !(fabs(shift * b->m.x[0]) + fabs(shift * b->m.y[0]) < 2 * PATCH)) return;
-    size_t source = (size_t)(intptr_t)(shift * b->m.x[0]) * bytes + (size_t)(intptr_t)(shift * b->m.y[0]) * b->in_pitch;
-    for (int y = 0; y < b->source.height; y++, source += b->in_pitch)
-        for (size_t x = 0; x < (size_t)b->source.width * bytes; x += CACHE_LINE)
-            fv_will_read(b->from.pixels, source + x);
-    size_t target = BLOCK * bytes;
-    for (int y = 0; y < b->target.height; y++, target += b->out_pitch)
-        for (size_t x = 0; x < BLOCK * bytes; x += CACHE_LINE) fv_will_write(b->out, target + x);
+/* Scattered loads give the processor no pattern to follow, so the next block's source and target are asked for. That
+ * is done a row at a time among the sampling, since the processor would wait for so many lines at once.
+ */
+typedef struct {
+    const uint8_t *pixels;
+    uint8_t *out;
+    size_t shift, in_pitch, in_bytes, out_pitch, out_bytes; /* `shift` leads from this source to the next */
+    int rows;
+} next_block;
+
+FV_INLINE next_block block_after(const block_plan *b, size_t bytes) {
+    const double step = b->m.w[2] ? BLOCK / b->m.w[2] : 0, across = step * b->m.x[0], down = step * b->m.y[0];
+    if (!b->from.direct || !fits_patch(b->source) || !(fabs(across) + fabs(down) < 2 * PATCH)) return (next_block){0};
+    return (next_block){.pixels = b->from.pixels,
+                        .out = b->out,
+                        .shift = (size_t)(intptr_t)across * bytes + (size_t)(intptr_t)down * b->in_pitch,
+                        .in_pitch = b->in_pitch,
+                        .in_bytes = (size_t)b->source.width * bytes,
+                        .out_pitch = b->out_pitch,
+                        .out_bytes = BLOCK * bytes,
+                        .rows = b->source.height};
+}
+
+FV_INLINE void prefetch_row(const next_block *next, int y) {
+    for (int row = y; row < next->rows; row += BLOCK)
+        for (size_t x = 0; x < next->in_bytes; x += CACHE_LINE)
+            fv_will_read(next->pixels, next->shift + (size_t)row * next->in_pitch + x);
+    for (size_t x = 0; x < next->out_bytes; x += CACHE_LINE)
+        fv_will_write(next->out, next->out_bytes + (size_t)y * next->out_pitch + x);
 }
 
 static void place_taps(workspace *work, const block_plan *b) {
@@ -97,7 +115,6 @@ static void place_taps(workspace *work, const block_plan *b) {
         place_every_tap(work, b->job, b->target, b->source, b->m, b->perspective);
         return;
     }
-    prefetch_next(b, (size_t)bytes);
     place_first_taps(work, b->target, b->source, b->m, bytes, (int32_t)b->in_pitch, b->perspective,
                      b->job->sampling.nearest);
 }
