@@ -47,13 +47,15 @@ static inline const char *skip_spaces(const char *at) {
     return at;
 }
 
-static double power_of_ten(int64_t exponent) {
+enum { MOST_DIGITS = 18 }; /* any more are far below a float's precision */
+
+static inline double power_of_ten(int64_t exponent) {
     static const double exact[] = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8, 1e9,
                                    1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18};
-    return exponent <= 18 ? exact[exponent] : pow(10, (double)exponent);
+    return exponent <= MOST_DIGITS ? exact[exponent] : pow(10, (double)exponent);
 }
 
-/* Any JSON number. Digits past the eighteenth are far below a float's precision. */
+/* Any JSON number. */
 static const char *read_number(const parser *p, const char *at, double *value) {
     const uint64_t full = 100000000000000000u;
     const char *start = at;
@@ -87,7 +89,7 @@ static const char *read_number(const parser *p, const char *at, double *value) {
     return at;
 }
 
-/* Nearly every number is a short whole one, of a length that no branch predictor can guess. So the ends of all the
+/* Nearly every number is a plain, short one, of a length that no branch predictor can guess. So the ends of all the
  * numbers in a window are found at once, and each is converted as a little-endian word, with no loop over its digits.
  */
 enum { WINDOW = 64, WORD = 8 };
@@ -116,6 +118,15 @@ static inline int32_t short_number(const char *at, size_t length) {
     return (int32_t)(digits * (1 + (10000ull << 32)) >> 32);
 }
 
+/* From the `whole` digits before a point and the `places` after it. This is what read_number would give. */
+static inline double short_decimal(const char *at, size_t whole, size_t places) {
+    const size_t first = (places + 1) / 2, second = places - first;
+    const char *rest = at + whole + 1;
+    int64_t digits = short_number(at, whole) * (int64_t)power_of_ten((int64_t)first) + short_number(rest, first);
+    if (second) digits = digits * (int64_t)power_of_ten((int64_t)second) + short_number(rest + first, second);
+    return (double)digits / power_of_ten((int64_t)places);
+}
+
 /* Writes each number, less `origin`, to every `stride`th float. Each takes two bytes, which bounds the room needed. */
 static inline __attribute__((always_inline)) const char *read_list(const parser *p, const char *at, float *to,
                                                                    size_t stride, double origin, size_t *count) {
@@ -133,8 +144,17 @@ static inline __attribute__((always_inline)) const char *read_list(const parser 
                 continue;
             }
             bool needless_zero = (*at == '0') & (length > 1);
-            if ((length - 1 >= WORD) | needless_zero | ((*stop != ',') & (*stop != ']'))) goto any_numbers;
-            to[stride * n++] = (float)(short_number(at, length) - origin);
+            if ((length - 1 >= WORD) | needless_zero) goto any_numbers;
+            double value = short_number(at, length);
+            if (*stop == '.') {
+                if (!(stops &= stops - 1)) break;
+                const char *point = stop;
+                size_t places = (size_t)((stop = window + __builtin_ctzll(stops)) - point - 1);
+                if (places - 1 >= 2 * WORD || length + places > MOST_DIGITS) goto any_numbers;
+                value = short_decimal(at, length, places);
+            }
+            if ((*stop != ',') & (*stop != ']')) goto any_numbers;
+            to[stride * n++] = (float)(value - origin);
             at = stop + 1;
             if (*stop == ']') return *count = n, at;
         }

@@ -51,6 +51,13 @@ def test_long_lists_of_whole_numbers(xs, spaces):
     assert_same(parse_drawing_lines(text).drawings, Drawings.from_strokes([[[xs, xs[::-1]]]]))
 
 
+@given(st.lists(st.from_regex(r"(0|[1-9][0-9]{0,8})(\.[0-9]{1,19})?", fullmatch=True), min_size=20))
+def test_long_lists_of_decimals(written):
+    xs = ",".join(written)
+    points = parse_drawing_lines(f"[[[{xs}],[{xs}]]]".encode() + PADDING).drawings.points
+    np.testing.assert_allclose(points[:, 0], [*map(float, written)], rtol=1e-7)
+
+
 def test_bare_drawings_and_clock_times():
     parsed = parse_drawing_lines(b"[[[1,2],[3,4],[1800000000001,1800000000008]]]\n[]")
     assert parsed.drawings.to_strokes() == [[[[1, 2], [3, 4], [0, 7]]], []]
