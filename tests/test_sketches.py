@@ -10,6 +10,7 @@ import onnxruntime
 import pytest
 from command_line import command
 from PIL import Image, ImageDraw
+from training_parts import new_task
 
 import foveal
 from foveal import Drawings, FovealError, kernels
@@ -209,3 +210,11 @@ def test_classes_that_mirror_into_each_other_are_not_mirrored():
 def test_prediction_needs_no_torch(run):
     code = "import foveal, sys; foveal.load(sys.argv[1]).predict([[[0, 1], [0, 1]]]); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, run.path]).returncode == 0
+
+
+def test_the_last_third_of_a_run_has_only_the_final_strength(write_doodles, tmp_path):
+    data = write_doodles(tmp_path, ["circle", "cross"], 8)
+    task, dataset = new_task(data, epochs=6, final_strength=0, augmentation={"rotation": 40, "pen": 0, "mirror": 0})
+    feed, rows = task.feeder(dataset.splits["train"]), np.arange(16)
+    changes = [float((feed(rows, epoch).inputs[0] - feed(rows, None).inputs[0]).abs().mean()) for epoch in range(6)]
+    assert min(changes[:4]) > 0.02 and max(changes[4:]) < 1e-3

@@ -11,13 +11,15 @@ from torch import Tensor
 from foveal.data.dataset import Rows
 from foveal.data.pixels import Pixels
 from foveal.drawings import Drawings
-from foveal.kernels import PictureFeatures, StrokeJitter, strokes
+from foveal.kernels import PictureFeatures, strokes
 from foveal.nn import picture_changes, pixels, sketch_changes
 from foveal.runtime.sketches import SketchInput
 from foveal.training.task import Batch, DeviceFeeder
 
 BULK_PIXELS = 1 << 22  # which take under a gigabyte to work on
 COPIED_AT_ONCE = 1 << 26  # bytes
+
+type Jitter = Callable[[int], dict[str, Any]]  # from an epoch to the kernels' arguments
 
 
 def resident(arrays: Sequence[Pixels], device: torch.device) -> Tensor:
@@ -53,14 +55,12 @@ def for_pictures(
     return DeviceFeeder(draw, apply, BULK_PIXELS // size**2)
 
 
-def for_drawings(
-    drawings: Drawings, labels: NDArray[np.int32], view: SketchInput, jitter: StrokeJitter, seed: int
-) -> DeviceFeeder:
+def for_drawings(drawings: Drawings, labels: NDArray[np.int32], view: SketchInput, jitter: Jitter) -> DeviceFeeder:
     """A drawing's changed points are hardly larger than its draws would be, so those are sent, and any number fit."""
 
     def draw(rows: Rows, epoch: int) -> Sequence[object]:
         segments = strokes.segments(
-            drawings, view.size, pen=view.pen, margin=view.margin, indices=rows, jitter=jitter, seed=seed, epoch=epoch
+            drawings, view.size, pen=view.pen, margin=view.margin, indices=rows, **jitter(epoch)
         )
         return torch.from_numpy(labels[rows]).long(), *sketch_changes.Pieces.of(*segments)
 
@@ -71,12 +71,12 @@ def for_drawings(
 
 
 def for_bitmaps(
-    bitmaps: Pixels, labels: NDArray[np.int32], size: int, jitter: StrokeJitter, seed: int, device: torch.device
+    bitmaps: Pixels, labels: NDArray[np.int32], size: int, jitter: Jitter, device: torch.device
 ) -> DeviceFeeder:
     kept = resident([bitmaps], device)
 
     def draw(rows: Rows, epoch: int) -> Sequence[Tensor]:
-        draws = strokes.bitmap_draws(bitmaps.shape[1], indices=rows, jitter=jitter, seed=seed, epoch=epoch)
+        draws = strokes.bitmap_draws(bitmaps.shape[1], indices=rows, **jitter(epoch))
         return torch.from_numpy(labels[rows]).long(), torch.from_numpy(rows).long(), torch.from_numpy(draws)
 
     def apply(target: Tensor, rows: Tensor, draws: Tensor) -> Batch:

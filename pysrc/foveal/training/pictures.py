@@ -26,7 +26,7 @@ from foveal.runtime.session import Feeds
 from foveal.training import clutter, device_feeders, picture_defaults
 from foveal.training.classifier import EXAMPLES, ClassifierTask, Probabilities
 from foveal.training.export import to_onnx
-from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Settings
+from foveal.training.recipe import ClassifierRecipe, Effort, Fraction, Settings, Strength, ranges_in
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
 
@@ -40,17 +40,13 @@ class PictureRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     size: Annotated[int, msgspec.Meta(ge=8, le=512)] = 32
     features: PictureFeatures = PictureFeatures()
     augmentation: PictureAugmentation = picture_defaults.AUGMENTATION
-    final_strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.4
+    final_strength: Strength = 0.4
     mirror: dict[str | int, str | int] = msgspec.field(default_factory=dict)
     distractors: Fraction = 0.0
 
 
 def _augmentation_in(epoch: int, recipe: PictureRecipe) -> PictureAugmentation:
-    if 3 * epoch < 2 * recipe.epochs - 1:
-        return recipe.augmentation
-    ranges = msgspec.structs.asdict(recipe.augmentation)
-    weakened = {name: reach * recipe.final_strength for name, reach in ranges.items() if name != "colourless"}
-    return PictureAugmentation(**ranges | weakened)
+    return ranges_in(epoch, recipe.epochs, recipe.augmentation, recipe.final_strength, kept={"colourless"})
 
 
 class _FromPixels(nn.Module):

@@ -1,6 +1,6 @@
 """The settings of a run, and merging them from defaults, a file and options."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -13,6 +13,7 @@ from foveal.nn.registry import Model
 type Effort = Literal["quick", "standard", "best"]
 type Count = Annotated[int, Meta(ge=1, le=10**9)]
 type Fraction = Annotated[float, Meta(ge=0, lt=1)]
+type Strength = Annotated[float, Meta(ge=0, le=1)]
 type Rate = Annotated[float, Meta(ge=0, le=1e6)]
 type Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Settings = dict[str, Any]
@@ -70,6 +71,14 @@ class Plan(NamedTuple):
     def epochs_for(self, samples: int) -> int:
         seen = min(max(self.epochs * samples, self.fewest), self.most)
         return min(max(round(seen / samples), 1), MOST_EPOCHS)
+
+
+def ranges_in[S: msgspec.Struct](epoch: int, epochs: int, ranges: S, final_strength: float, kept: Container[str]) -> S:
+    """An augmentation's ranges in that epoch. Over the last third of a run all but the `kept` shrink."""
+    if 3 * epoch < 2 * epochs - 1:
+        return ranges
+    reaches = msgspec.structs.asdict(ranges)
+    return type(ranges)(**{name: reach if name in kept else reach * final_strength for name, reach in reaches.items()})
 
 
 def model_settings(model: Model, effort: Effort, samples: int) -> Settings:

@@ -20,7 +20,7 @@ from foveal.nn.registry import builder
 from foveal.runtime.sketches import SketchInput
 from foveal.training import device_feeders, sketch_defaults, sketch_graphs
 from foveal.training.classifier import EXAMPLES, ClassifierTask, Probabilities
-from foveal.training.recipe import ClassifierRecipe, Effort, Settings
+from foveal.training.recipe import ClassifierRecipe, Effort, Settings, Strength, ranges_in
 from foveal.training.task import Batch, Calibration, DeviceFeeder, Examples, ExportOptions, Feeder, Graph
 
 ZOOM = 2  # pictures are framed this much larger than the network's bitmap, so that jitter does not blur them
@@ -29,13 +29,15 @@ FRAMED_IN_MEMORY = 1 << 29  # bytes; an array that would need more is framed a b
 
 class SketchRecipe(ClassifierRecipe, frozen=True, kw_only=True):
     """`pen` and `margin` are in pixels of the network's bitmap. With `both_ways`, the exported model also looks at
-    each drawing's mirror image, which takes twice as long.
+    each drawing's mirror image, which takes twice as long. Over the last third of the epochs, the changes to a
+    drawing's shape have only their `final_strength`.
     """
 
     size: Annotated[int, msgspec.Meta(ge=16, le=512)] = 32
     pen: Annotated[float, msgspec.Meta(ge=1, le=64)] = 1.5
     margin: Annotated[float, msgspec.Meta(ge=0, le=128)] = 1.0
     augmentation: StrokeJitter = StrokeJitter()
+    final_strength: Strength = 1.0
     both_ways: bool = False
 
 
@@ -94,7 +96,11 @@ class SketchTask(ClassifierTask[SketchRecipe]):
 
     def jitter(self, epoch: int | None) -> dict[str, Any]:
         """The kernels' arguments for a batch of that epoch."""
-        return {} if epoch is None else {"jitter": self.recipe.augmentation, "seed": self.recipe.seed, "epoch": epoch}
+        if epoch is None:
+            return {}
+        recipe = self.recipe
+        ranges = ranges_in(epoch, recipe.epochs, recipe.augmentation, recipe.final_strength, kept={"mirror", "pen"})
+        return {"jitter": ranges, "seed": recipe.seed, "epoch": epoch}
 
     def feeder(self, split: Split) -> Feeder:
         draw = bitmaps_of(split.samples, self.view)
@@ -117,13 +123,12 @@ class SketchTask(ClassifierTask[SketchRecipe]):
         return {"image": bitmaps_of(split.samples, self.view)(indices=rows)[..., None]}
 
     def device_feeder(self, split: Split, device: torch.device, room: int) -> DeviceFeeder | None:
-        jitter, seed = self.recipe.augmentation, self.recipe.seed
         if isinstance(split.samples, DrawingStore):
-            return device_feeders.for_drawings(split.samples.drawings, split.labels, self.view, jitter, seed)
+            return device_feeders.for_drawings(split.samples.drawings, split.labels, self.view, self.jitter)
         bitmaps = _all_framed(cast(Pictures, split.samples), self.view)
         if bitmaps is None or bitmaps.nbytes > room:
             return None
-        return device_feeders.for_bitmaps(bitmaps, split.labels, self.recipe.size, jitter, seed, device)
+        return device_feeders.for_bitmaps(bitmaps, split.labels, self.recipe.size, self.jitter, device)
 
     def graph(self, calibration: Calibration, examples: Examples, options: ExportOptions) -> Graph:
         chosen, classes = self.kept(options)
