@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from foveal import FovealError
@@ -34,7 +34,7 @@ def test_reads_what_json_writes(batch, separators):
     parsed = parse_drawing_lines("\r\n\r\n".join(lines).encode())
     assert_same(parsed.drawings, Drawings.from_strokes(batch))
     rest = [json.loads(line) for line in parsed.rest.tobytes().splitlines() if line]
-    assert rest == [others | {"drawing": 0, "last": 1}] * len(batch)
+    assert rest == [others | {"drawing": [], "last": 1}] * len(batch)
 
 
 def test_official_raw_records_match_json(real_data):
@@ -96,6 +96,7 @@ def test_too_many_points():
 
 @settings(max_examples=400)
 @given(st.integers(24, 82), st.integers(0, 3), st.text('0123456789[],.-e "\xb9', max_size=3))
+@example(82, 0, "e0")  # just after the drawing
 def test_damage_is_refused_exactly_when_json_refuses_it(place, cut, inserted):
     text = RECORD[:place] + inserted.encode("latin-1") + RECORD[place + cut :] + PADDING
 
@@ -107,7 +108,7 @@ def test_damage_is_refused_exactly_when_json_refuses_it(place, cut, inserted):
 
     def with_parser():
         parsed = parse_drawing_lines(text)
-        return json.loads(parsed.rest.tobytes())["drawing"] == 0 and parsed.drawings
+        return json.loads(parsed.rest.tobytes())["drawing"] == [] and parsed.drawings
 
     def with_json():
         drawing = json.loads(text)["drawing"]
