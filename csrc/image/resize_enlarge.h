@@ -49,6 +49,8 @@ FV_INLINE void enlarge_strip(const resize_job *job, size_t picture, size_t top, 
     const size_t bytes = value_bytes(type), pitch = in->width * in->channels * bytes, length = end->at - first->at;
     const size_t step = job->across.taps > 1 ? in->channels * bytes : 0, taps = job->down.taps;
     _Alignas(vf) float lines[4][LINE]; /* widened row r is line r % 4 */
+    /* Mixing runs on past a line's end, where whatever the stack held could be slow subnormal numbers. */
+    for (int line = 0; line < 4; line++) memset(lines[line] + length, 0, 4 * sizeof(vf));
     for (size_t y = top, next = job->down.first[top] & ~(size_t)1; y < top + count; y++) {
         const size_t row = job->down.first[y];
         for (; next < row + taps; next += 2) {

@@ -7,6 +7,7 @@
 enum {
     SUM_BLOCK = 256 * sizeof(vb), /* bytes summed in lanes, which cannot overflow, before the sums move to doubles */
     STRETCH = 16,                 /* vectors of pixels that take each step of a jitter together */
+    AHEAD = 2048,                 /* bytes to prefetch by, since the processor's own prefetching stops at each page */
 };
 
 typedef struct {
@@ -98,6 +99,7 @@ static moments moments_of_floats(const float *in, size_t count) {
         for (; i + step <= end; i += step)
 #pragma GCC unroll 4
             for (size_t part = 0; part < 4; part++) {
+                fv_will_read(in + i + part * LANES, AHEAD);
                 vf v = vf_load(in + i + part * LANES) - origin;
                 sums[part] += v, squares[part] += v * v;
             }
@@ -117,7 +119,10 @@ FV_INLINE void standardize_run(float *out, const void *in, size_t count, fv_pixe
     size_t i = fv_min(-(uintptr_t)out % sizeof(vf) / sizeof *out, count); /* so that no store spans two cache lines */
     vf_store_n(out, (load_values(in, 0, i, type) - mean) * gain, i);
 #pragma GCC unroll 4
-    for (; i + LANES <= count; i += LANES) vf_store(out + i, (load_values(in, i, LANES, type) - mean) * gain);
+    for (; i + LANES <= count; i += LANES) {
+        fv_will_write(out + i, AHEAD), fv_will_read(in, i * value_bytes(type) + AHEAD);
+        vf_store(out + i, (load_values(in, i, LANES, type) - mean) * gain);
+    }
     vf_store_n(out + i, (load_values(in, i, count - i, type) - mean) * gain, count - i);
 }
 

@@ -4,7 +4,7 @@
  * and its pixels then fetched by the quickest way that applies:
  *
  *   permuted  AVX-512 stages the source into a patch, a word to a pixel, and picks taps out of registers
- *   shuffled  AVX2 and NEON do the like for grey bytes
+ *   shuffled  AVX2 and NEON do the like for grey bytes, which is quicker even where there is AVX-512
  *   direct    where no tap meets a border, straight from the picture
  *   staged    from the patch, to which the border is already applied
  *   bordered  every tap has a position of its own; this one serves any block
@@ -107,12 +107,19 @@ static fv_status warp_range(const void *argument, size_t begin, size_t end, void
     return FV_OK;
 }
 
+#if LANES == 16
+__typeof__(fv_warp) fv_warp_avx2;
+#endif
+
 FV_KERNEL(fv_warp,
           (void *out, size_t height, size_t width, const fv_images *in, const double *matrices,
            const fv_sampling *sampling),
           (out, height, width, in, matrices, sampling)) {
     if (!valid_images(in) || !valid_size(height, width, format_of(in)) || sampling->border > FV_BORDER_REFLECT)
         return FV_INVALID;
+#if LANES == 16
+    if (pixel_bytes(format_of(in)) == 1) return fv_warp_avx2(out, height, width, in, matrices, sampling);
+#endif
     warp_job job = {out, height, width, in, matrices, *sampling, {0}};
     if (in->type == FV_PIXEL_F32) memcpy(job.fill, sampling->fill, sizeof job.fill);
     else vf_store_u8_n((uint8_t *)job.fill, vf_load_n(sampling->fill, 4), in->channels);

@@ -8,13 +8,13 @@
 #include "net.h"
 #include "winograd.h"
 
-/* ROWS × VECTORS sums of a product stay in registers. */
+/* ROWS × VECTORS sums of a product stay in registers, and a BLOCK of tiles in the second cache. */
 #if LANES == 16
-enum { ROWS = 16, VECTORS = 1 };
+enum { ROWS = 16, VECTORS = 1, BLOCK = 32 };
 #elif defined(__aarch64__)
-enum { ROWS = 8, VECTORS = 2 };
+enum { ROWS = 8, VECTORS = 2, BLOCK = 32 };
 #else
-enum { ROWS = 6, VECTORS = 2 };
+enum { ROWS = 6, VECTORS = 2, BLOCK = 24 };
 #endif
 enum {
     PANEL = VECTORS * LANES,
@@ -219,7 +219,7 @@ static fv_status run(fv_range_fn *work, const convolution *job, size_t more_floa
 
 FV_KERNEL(fv_convolve, (float *out, const float *in, const float *filters, const fv_convolution *shape),
           (out, in, filters, shape)) {
-    convolution job = planned(shape, FEWEST_ROWS * ROWS);
+    convolution job = planned(shape, BLOCK);
     if (!job.tiles || !shape->inputs || !shape->outputs) return FV_INVALID;
     float *memory = aligned_alloc(64, floats_for(shape->inputs, shape->outputs) * sizeof(float));
     if (!memory) return FV_NO_MEMORY;
