@@ -18,11 +18,10 @@ fv_status fv_convolve(float *out, const float *in, const float *filters, const f
 fv_status fv_convolve_filter_gradient(float *filter_gradient, const float *out_gradient, const float *in,
                                       const fv_convolution *shape);
 
-/* A convolution's output: [count, height, width, channels]. Channels are a multiple of 16, and the sides of a
- * pooled layer are even. */
+/* A convolution's output: [count, height, width, channels]. Channels are a multiple of 16. */
 typedef struct {
     size_t count, height, width, channels;
-    bool pooled;   /* 2 × 2 maximum */
+    bool pooled;   /* 2 × 2 maximum, which leaves out an odd side's last row or column */
     bool bfloat16; /* otherwise float32; applies to `in`, `out` and their gradients */
 } fv_layer;
 

@@ -22,7 +22,12 @@ typedef struct {
 
 typedef uint16_t vh __attribute__((vector_size(2 * LANES)));
 
+enum { AHEAD = 4096 }; /* bytes to prefetch by: every pass waits on memory */
+
+FV_INLINE size_t value_bytes(bool bfloat16) { return bfloat16 ? sizeof(uint16_t) : sizeof(float); }
+
 FV_INLINE vf load(const void *values, size_t at, bool bfloat16) {
+    fv_will_read(values, at * value_bytes(bfloat16) + AHEAD);
     if (!bfloat16) return vf_load((const float *)values + at);
     vh halves;
     memcpy(&halves, (const uint16_t *)values + at, sizeof halves);
@@ -34,6 +39,7 @@ FV_INLINE vf load(const void *values, size_t at, bool bfloat16) {
 }
 
 FV_INLINE void store(void *values, size_t at, vf v, bool bfloat16) {
+    fv_will_write(values, at * value_bytes(bfloat16) + AHEAD);
     vh halves = __builtin_convertvector(((vu)v + 0x8000) >> 16, vh);
     if (bfloat16) memcpy((uint16_t *)values + at, &halves, sizeof halves);
     else vf_store((float *)values + at, v);
@@ -86,14 +92,25 @@ FV_INLINE void run_row(const layer_job *job, float *sums, size_t c, size_t at, s
     }
 }
 
+/* Pooling passes over an odd side's last row or column, so those have no gradient. */
+static void clear_odd_edges(const layer_job *job, size_t start, bool bfloat16) {
+    const size_t bytes = value_bytes(bfloat16), pixel = job->layer.channels * bytes, pitch = job->layer.width * pixel;
+    uint8_t *out = (uint8_t *)job->out + start * bytes;
+    for (size_t y = 1; job->layer.width % 2 && y <= job->layer.height; y++) memset(out + y * pitch - pixel, 0, pixel);
+    if (job->layer.height % 2) memset(out + (job->layer.height - 1) * pitch, 0, pitch);
+}
+
 FV_INLINE void run_samples(const layer_job *job, size_t begin, size_t end, pass step, bool pooled, bool bfloat16) {
     const size_t channels = job->layer.channels, rows = job->layer.height >> pooled,
                  length = (job->layer.width >> pooled) * channels;
-    for (size_t i = begin; i < end; i++)
-        for (size_t row = i * rows; row < (i + 1) * rows; row++)
+    const size_t pitch = job->layer.width * channels, sample = job->layer.height * pitch;
+    for (size_t i = begin; i < end; i++) {
+        if (step == WRITE_GRADIENT && pooled) clear_odd_edges(job, i * sample, bfloat16);
+        for (size_t row = 0; row < rows; row++)
             for (size_t c = 0; c < channels; c += LANES)
-                run_row(job, job->sums + i * 2 * channels, c, row * length + c, (row * length << 2 * pooled) + c, step,
-                        pooled, bfloat16);
+                run_row(job, job->sums + i * 2 * channels, c, (i * rows + row) * length + c,
+                        i * sample + (row << pooled) * pitch + c, step, pooled, bfloat16);
+    }
 }
 
 FV_INLINE void run_step(const layer_job *job, size_t begin, size_t end, pass step) {
@@ -116,7 +133,7 @@ static fv_status layer_range(const void *argument, size_t begin, size_t end, voi
 }
 
 static size_t outputs_per_channel(const fv_layer *layer) {
-    return layer->count * layer->height * layer->width >> 2 * layer->pooled;
+    return layer->count * (layer->height >> layer->pooled) * (layer->width >> layer->pooled);
 }
 
 /* Passes need no scratch, so they cannot fail. The cost of bfloat16 is understated: it comes from torch's convolutions,
@@ -137,7 +154,6 @@ static void run_pass(layer_job *job, pass step) {
 static fv_status allocate(layer_job *job) {
     const fv_layer *layer = &job->layer;
     if (!outputs_per_channel(layer) || !layer->channels || layer->channels % 16) return FV_INVALID;
-    if (layer->pooled && (layer->height % 2 || layer->width % 2)) return FV_INVALID;
     job->gain = calloc((3 + 2 * layer->count) * layer->channels, sizeof(float));
     if (!job->gain) return FV_NO_MEMORY;
     job->totals = job->gain + layer->channels;

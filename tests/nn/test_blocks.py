@@ -17,11 +17,13 @@ def twins(channels, pool):
 
 
 @pytest.mark.parametrize("pool", [False, True])
-@pytest.mark.parametrize(("channels", "side"), [(16, 6), (48, 10), (16, 7), (10, 6)])
+@pytest.mark.parametrize(
+    ("channels", "sides"), [(16, (6, 8)), (48, (10, 13)), (16, (7, 9)), (16, (5, 4)), (10, (6, 8))]
+)
 @pytest.mark.parametrize("bfloat16", [False, True])
-def test_a_training_step_matches_torch(isa, pool, channels, side, bfloat16):
+def test_a_training_step_matches_torch(isa, pool, channels, sides, bfloat16):
     block, reference, norm = twins(channels, pool)
-    x = torch.randn(5, 3, side, side + 2, requires_grad=True)
+    x = torch.randn(5, 3, *sides, requires_grad=True)
     results = []
     for module, bias in ((block, block.bias), (reference, norm.bias)):
         with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):

@@ -110,8 +110,7 @@ class ConvBlock(nn.Module):
         return x.is_cpu and fits and types
 
     def _can_fuse(self, x: Tensor) -> bool:
-        _, channels, height, width = x.shape
-        fits = channels % 16 == 0 and not (self.pool and (height % 2 or width % 2))
+        fits = x.shape[1] % 16 == 0
         types = x.dtype in (torch.float32, torch.bfloat16) and self.bias.dtype == torch.float32
         return x.is_cpu and fits and types
 
