@@ -18,7 +18,7 @@ def twins(channels, pool):
 
 @pytest.mark.parametrize("pool", [False, True])
 @pytest.mark.parametrize(
-    ("channels", "sides"), [(16, (6, 8)), (48, (10, 13)), (16, (7, 9)), (16, (5, 4)), (10, (6, 8))]
+    ("channels", "sides"), [(16, (6, 8)), (48, (10, 13)), (16, (7, 9)), (10, (6, 8))]
 )
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_training_step_matches_torch(isa, pool, channels, sides, bfloat16):
@@ -63,3 +63,16 @@ def test_networks_take_any_size_and_leave_no_tensor_on_the_cpu(name, size):
     logits = network(torch.empty(2, 4, size, size, device="meta"))
     logits.sum().backward()
     assert logits.shape == (2, 7) and all(weight.grad.is_meta for weight in network.parameters())
+
+
+@pytest.mark.parametrize("sides", [(5, 4), (4, 7), (3, 3)])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_pooling_passes_over_an_odd_edge_exactly(isa, sides, dtype):
+    block, _, _ = twins(16, True)
+    block.conv = nn.Identity()
+    block._can_convolve = lambda x: False
+    x = torch.randn(5, 16, *sides).to(dtype).requires_grad_()
+    whole, cropped = block(x), block(x[:, :, : sides[0] // 2 * 2, : sides[1] // 2 * 2])
+    weights = torch.randn_like(whole)
+    assert torch.equal(whole, cropped)
+    assert torch.equal(*(torch.autograd.grad(out, x, weights)[0] for out in (whole, cropped)))
