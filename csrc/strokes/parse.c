@@ -246,7 +246,7 @@ fv_status fv_parse_drawing_lines(fv_parsed_drawings *out, char *rest, size_t *re
             const char *drawing = find_drawing(&p, at), *after = drawing ? read_drawing(&p, drawing) : NULL;
             if (!after) return FV_INVALID;
             copy = append(copy, at, drawing);
-            *copy++ = '[', *copy++ = ']';
+            *copy++ = '0', *copy++ = ' '; /* the space keeps stray characters from joining the number */
             for (at = after; at < p.end && *at != '\n';) *copy++ = *at++;
         } else if (*at == '[') {
             if (!(at = read_drawing(&p, at))) return FV_INVALID;

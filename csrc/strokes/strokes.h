@@ -143,7 +143,7 @@ typedef struct {
  * as the "drawing" of an object. Empty strokes are left out. text[length] must be a zero byte.
  *
  * What surrounds the drawings is not checked. It is copied, line for line, to `rest`, for a JSON library to read:
- * the value of "drawing" becomes [], and a bare drawing {}. `rest` needs room for `length` bytes.
+ * the value of "drawing" becomes 0, and a bare drawing {}. `rest` needs room for `length` bytes.
  */
 fv_status fv_parse_drawing_lines(fv_parsed_drawings *out, char *rest, size_t *rest_length, const char *text,
                                  size_t length);

@@ -34,7 +34,7 @@ def test_reads_what_json_writes(batch, separators):
     parsed = parse_drawing_lines("\r\n\r\n".join(lines).encode())
     assert_same(parsed.drawings, Drawings.from_strokes(batch))
     rest = [json.loads(line) for line in parsed.rest.tobytes().splitlines() if line]
-    assert rest == [others | {"drawing": [], "last": 1}] * len(batch)
+    assert rest == [others | {"drawing": 0, "last": 1}] * len(batch)
 
 
 def test_official_raw_records_match_json(real_data):
@@ -108,7 +108,7 @@ def test_damage_is_refused_exactly_when_json_refuses_it(place, cut, inserted):
 
     def with_parser():
         parsed = parse_drawing_lines(text)
-        return json.loads(parsed.rest.tobytes())["drawing"] == [] and parsed.drawings
+        return json.loads(parsed.rest.tobytes())["drawing"] == 0 and parsed.drawings
 
     def with_json():
         drawing = json.loads(text)["drawing"]
