@@ -17,9 +17,7 @@ def twins(channels, pool):
 
 
 @pytest.mark.parametrize("pool", [False, True])
-@pytest.mark.parametrize(
-    ("channels", "sides"), [(16, (6, 8)), (48, (10, 13)), (16, (7, 9)), (10, (6, 8))]
-)
+@pytest.mark.parametrize(("channels", "sides"), [(16, (6, 8)), (48, (10, 13)), (16, (7, 9)), (10, (6, 8))])
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_training_step_matches_torch(isa, pool, channels, sides, bfloat16):
     block, reference, norm = twins(channels, pool)
