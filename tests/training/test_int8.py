@@ -112,7 +112,7 @@ def test_past_the_budget_it_fine_tunes_or_fails(shape_run, doubtful, tmp_path, m
     """The labels are the float model's own guesses, so that rounding can only lose."""
     data = np.concatenate([np.roll(doubtful, (y, x), (1, 2)) for y in range(-2, 2) for x in range(-2, 2)])
     data = data, np.take(shape_run.model.labels, shape_run.model.probabilities(data).argmax(1))
-    monkeypatch.setattr(quantise, "LARGEST_WEIGHT", 2)
+    monkeypatch.setattr(quantise, "LARGEST_WEIGHT", 1)  # a loss far greater than chance could undo
     monkeypatch.setattr(int8_tuning, "BATCH", 16)
     seen = []
 
@@ -123,7 +123,7 @@ def test_past_the_budget_it_fine_tunes_or_fails(shape_run, doubtful, tmp_path, m
     with pytest.raises(FovealError, match=r"not written: int8 loses .* points, and --budget is 0"):
         export(steps=1, budget=0)
     assert not list(tmp_path.iterdir())
-    assert export(steps=60, budget=seen[0].loss * 0.8).exists() and seen[1].loss < seen[0].loss
+    assert export(steps=60, budget=seen[0].loss / 2).exists() and seen[1].loss < seen[0].loss
 
 
 @pytest.mark.parametrize("kind", [None, "strokes"])
